@@ -1,0 +1,92 @@
+"""Numba compilation with a disk cache that hits when it should, and only then."""
+
+import hashlib
+import inspect
+import pickle
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numba
+
+
+def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Return a decorator that compiles a function to run without the GIL."""
+    return lambda function: _cached(numba.njit, function, nogil=True, **options)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a function to become part of its callers, so that their loops can be vectorised."""
+    source = getattr(function, "py_func", function)
+    return numba.njit(source, forceinline=True, error_model="numpy", fastmath={"contract"})
+
+
+def specialise(template: Any, signature: Any, key: Any, **bindings: Any) -> Any:
+    """Compile `template` to a C function, with some of its globals bound to other values.
+
+    Numba's cache misses on closures over functions, and does not notice changes to globals or to
+    callees in other files. So each variant gets a name, and thereby a cache file, of its own.
+
+    Args:
+        template: A function that reads the names in `bindings` as globals.
+        signature: The Numba signature of the result.
+        key: Everything that the bindings depend on; see `fingerprint`.
+        **bindings: The values of the globals.
+    """
+    variant = FunctionType(template.__code__, template.__globals__ | bindings)
+    variant.__qualname__ = f"{template.__name__}_{fingerprint(key)}"
+    return _cached(lambda f, **options: numba.cfunc(signature, **options)(f), variant)
+
+
+def fingerprint(value: Any) -> str:
+    """Return a digest of `value` that covers the code of functions and all that they refer to."""
+    return hashlib.sha256(b"\0".join(_contents(value, (), set()))).hexdigest()[:24]
+
+
+def source_of(*modules: Any) -> list[bytes]:
+    """Return the source of modules, as a key for code that they generate."""
+    return [Path(module.__file__).read_bytes() for module in modules]
+
+
+def _contents(value: Any, names: tuple[str, ...], seen: set[int]) -> Iterator[bytes]:
+    value = getattr(value, "py_func", value)
+    if isinstance(value, FunctionType):
+        if id(value) not in seen:
+            seen.add(id(value))
+            names = tuple(_names(value.__code__))
+            used = [value.__globals__[name] for name in names if name in value.__globals__]
+            cells = [cell.cell_contents for cell in value.__closure__ or ()]
+            yield from _contents([value.__code__, value.__defaults__, used, cells], names, seen)
+    elif isinstance(value, CodeType):
+        yield value.co_code
+        yield from _contents([value.co_names, value.co_consts], names, seen)
+    elif isinstance(value, ModuleType):
+        yield f"{value.__name__} {getattr(value, '__version__', '')}".encode()
+        if value.__name__.partition(".")[0] not in ("numpy", "numba", "math"):
+            # What a function takes from a module is among the names in its code.
+            for name in names:
+                others = tuple(other for other in names if other != name)
+                yield from _contents(getattr(value, name, None), others, seen)
+    elif isinstance(value, list | tuple):
+        yield f"{getattr(value, '_fields', '')}{len(value)}".encode()
+        for item in value:
+            yield from _contents(item, names, seen)
+    elif inspect.isclass(value):
+        yield value.__qualname__.encode()
+    else:
+        yield pickle.dumps(value)
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
+
+
+def _cached(compiler: Callable[..., Any], function: Callable[..., Any], **options: Any) -> Any:
+    try:
+        return compiler(function, cache=True, error_model="numpy", **options)
+    except RuntimeError:  # Numba found no folder that it may write to.
+        return compiler(function, error_model="numpy", **options)
