@@ -1,0 +1,1 @@
+"""What a policy is: spaces, scaling, networks, and the file that holds them."""

@@ -1,0 +1,101 @@
+"""A trained policy, and its file."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from deap_policy.policies.actor import Actor
+from deap_policy.policies.blueprint import Blueprint, rebuild
+from deap_policy.policies.scaling import Scaling
+from deap_policy.support.errors import UsageError
+from deap_policy.support.gaussian import Vector
+from deap_policy.support.storage import PathLike, read_data, write_data
+
+FORMAT_VERSION = 1
+
+_ONLY_SLOT = np.zeros(1, np.int64)
+
+
+class Policy:
+    """Weights with all that gives them meaning. Get one from `toolbox.policy` or `load_policy`.
+
+    Attributes:
+        blueprint: The spaces, the network and the mapping to actions.
+        weights: The evolved parameters, as one vector.
+        scaling: What is done to observations before the network sees them, if anything.
+        environment: The settings that build the environment it was trained in, as plain data.
+    """
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        weights: Vector,
+        scaling: Scaling | None,
+        environment: Mapping[str, Any],
+    ) -> None:
+        if not np.isfinite(weights).all():
+            raise UsageError("These weights hold NaN or infinity: choose another individual.")
+        self.blueprint, self.weights = blueprint, weights
+        self.scaling, self.environment = scaling, environment
+        self._actor = Actor(blueprint, 1)
+        self.reset()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Policy, (self.blueprint, self.weights, self.scaling, self.environment)
+
+    def __repr__(self) -> str:
+        return f"<Policy: {self.blueprint.network}, {len(self.weights):,} parameters>"
+
+    def reset(self, seed: int | None = None) -> None:
+        """Begin an episode: clear recurrent state, and seed sampled actions with its seed."""
+        self._actor.start(0, self.weights, seed)
+
+    def act(self, observation: Any) -> Any:
+        """Return the action for one observation, as `env.step` takes it."""
+        self._actor.see(0, observation)
+        action = self._actor.act(_ONLY_SLOT, self.scaling)[0]
+        if action is None:
+            raise UsageError("The network's outputs are not finite: check the observation for NaN.")
+        return action
+
+    def save(self, path: PathLike) -> None:
+        """Write the policy to one safetensors file, which holds no code."""
+        contents = {
+            "blueprint": self.blueprint.describe(),
+            "weights": self.blueprint.network.layout.split(self.weights),
+            "scaling": self.scaling and self.scaling._asdict(),
+            "environment": self.environment,
+        }
+        write_data(path, "policy", FORMAT_VERSION, contents)
+
+    def to_module(self) -> Any:
+        """Return an `nn.Module` from a batch of observations to a batch of actions."""
+        from deap_policy.policies.export import PolicyModule
+
+        return PolicyModule(self.blueprint, self.weights, self.scaling)
+
+    def export(self, path: PathLike) -> None:
+        """Write `to_module()` as ONNX (`.onnx`) or as a `torch.export` program (`.pt2`)."""
+        from deap_policy.policies.export import export
+
+        export(self.to_module(), path)
+
+
+def load_policy(path: PathLike, network: Any = None) -> Policy:
+    """Load a policy file. This never runs code from it.
+
+    Args:
+        path: A file that `Policy.save` wrote.
+        network: An instance of the module, if the policy was trained with one of your own.
+    """
+    contents = read_policy(path)
+    blueprint = rebuild(contents["blueprint"], network)
+    weights = blueprint.network.layout.join(contents["weights"])
+    scaling = contents["scaling"] and Scaling(**contents["scaling"])
+    return Policy(blueprint, weights, scaling, contents["environment"])
+
+
+def read_policy(path: PathLike) -> dict[str, Any]:
+    """Return the contents of a policy file as plain data."""
+    return read_data(path, "policy", FORMAT_VERSION)
