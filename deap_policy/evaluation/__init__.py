@@ -1,0 +1,1 @@
+"""From weights to episodes, and from episodes to fitness."""

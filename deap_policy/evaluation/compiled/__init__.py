@@ -1,0 +1,1 @@
+"""The compiled engine: network and dynamics in one loop of vector code."""

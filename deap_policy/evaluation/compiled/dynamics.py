@@ -1,0 +1,26 @@
+"""What an environment contributes to the compiled engine."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """One step of an environment, written so that Numba can compile it.
+
+    Attributes:
+        env: The Gymnasium class that this mirrors, or a function that makes it with the right
+            arguments. Its observations are a flat Box, and its actions Discrete or a flat Box.
+            It may draw random numbers in `reset`, but not in `step`.
+        state: Reads the state, as a sequence of numbers, from the unwrapped environment.
+        step: `step(state, action) -> (state, observation, reward, terminated)`. States and
+            observations are tuples of numbers. The action is an int, or for a Box a tuple.
+        constants: Attributes of the environment with the values that `step` assumes. Attributes
+            of the instance are compared with those of `env()` anyway, so list those of the class.
+    """
+
+    env: Callable[[], Any]
+    state: Callable[[Any], Sequence[float]]
+    step: Callable[[Any, Any], tuple[Any, Any, float, bool]]
+    constants: Mapping[str, Any] = field(default_factory=dict)

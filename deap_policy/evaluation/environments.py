@@ -1,0 +1,208 @@
+"""From what a user calls an environment to a way of making it in any process."""
+
+import copy
+import importlib
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs import registration
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+
+from deap_policy.support.errors import (
+    UsageError,
+    check_count,
+    hint,
+    import_extra,
+    missing_extra,
+    one_line,
+)
+from deap_policy.support.seeding import globals_kept
+
+Env = gym.Env[Any, Any]
+
+DEFAULT_MAX_STEPS = 1000
+ATARI_MAX_STEPS = 27_000  # Half an hour of play, the usual limit.
+
+# What `gym.make` adds by itself. None of it changes an episode, but for the limit.
+PLAIN_WRAPPERS = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
+
+
+@dataclass(frozen=True)
+class Environment:
+    """How to make an environment, and what is known of it.
+
+    Attributes:
+        name: The id, or the name of the class.
+        source: An `EnvSpec`, or something to call.
+        kwargs: Arguments for the source.
+        wrappers: Applied in order to what the source gives.
+        max_steps: The engines end an episode here, if it has not ended by itself.
+        threshold: The return at which the environment counts as solved, if it has one.
+    """
+
+    name: str
+    source: Any
+    kwargs: Mapping[str, Any]
+    wrappers: Sequence[Callable[[Env], Env]]
+    max_steps: int
+    threshold: float | None = None
+
+    def make(self, **kwargs: Any) -> Env:
+        """Return a new instance."""
+        kwargs = {**self.kwargs, **kwargs}
+        with globals_kept(seed=0):  # Whatever a constructor draws, all instances come out alike.
+            if isinstance(self.source, registration.EnvSpec):
+                env = gym.make(self.source, disable_env_checker=True, **kwargs)
+            else:
+                env = self.source(**kwargs)
+            for wrapper in self.wrappers:
+                env = wrapper(env)
+        return env
+
+    def describe(self) -> dict[str, Any]:
+        """Return plain data from which `resolve` can make it again; no id if that needs code."""
+        try:
+            kwargs = json.loads(json.dumps(dict(self.kwargs)))
+        except (TypeError, ValueError):
+            kwargs = None
+        wrappers = [wrapper for wrapper in self.wrappers if wrapper is not _preprocess_atari]
+        is_plain = isinstance(self.source, registration.EnvSpec) and not wrappers
+        return {
+            "name": self.name,
+            "id": self.name if is_plain and kwargs is not None else None,
+            "kwargs": kwargs,
+            "max_steps": self.max_steps,
+        }
+
+
+def resolve(
+    env: Any,
+    kwargs: Mapping[str, Any] | None = None,
+    wrappers: Sequence[Callable[[Env], Env]] = (),
+    max_steps: int | None = None,
+) -> tuple[Environment, Env]:
+    """Return the environment that an id, class or factory names, and a first instance of it."""
+    if max_steps is not None:
+        max_steps = check_count("max_steps", max_steps)
+    if not isinstance(wrappers, list | tuple) or not all(map(callable, wrappers)):
+        raise UsageError(
+            "wrappers must be a list of functions or classes that take an environment."
+        )
+    kwargs, wrappers, default_steps = dict(kwargs or {}), tuple(wrappers), DEFAULT_MAX_STEPS
+    source = env
+    if isinstance(env, str):
+        source = _find_spec(env)
+        if "max_episode_steps" in kwargs:
+            max_steps = max_steps or check_count("max_steps", kwargs["max_episode_steps"])
+            del kwargs["max_episode_steps"]
+        own_steps = source.max_episode_steps
+        source.max_episode_steps = max_steps or own_steps
+        if source.namespace == "ALE" and not kwargs.keys() & {"frameskip", "obs_type"}:
+            source.kwargs["frameskip"] = 1
+            wrappers, default_steps = (_preprocess_atari, *wrappers), ATARI_MAX_STEPS
+            source.max_episode_steps = None  # It would count frames, not steps.
+    elif isinstance(env, gym.Env) or not callable(env):
+        raise UsageError(
+            "env must be an id, an Env class or a function that returns a new environment, "
+            f"such as lambda: gym.make(...), not {env!r}."
+        )
+    instance = _first_instance(Environment(str(env), source, kwargs, wrappers, default_steps))
+    limit = min(
+        (w._max_episode_steps for w in chain(instance) if type(w) is TimeLimit), default=None
+    )
+    if not isinstance(env, str):
+        own_steps = limit
+        if limit and max_steps and max_steps > limit:
+            raise UsageError(
+                f"max_steps={max_steps} is past the environment's own limit of {limit} steps: "
+                "raise max_episode_steps where you make it."
+            )
+    spec = instance.unwrapped.spec
+    # A published threshold holds for the published task only.
+    is_published = spec and not kwargs and max_steps in (None, own_steps) and is_plain(instance)
+    name = env if isinstance(env, str) else spec.id if spec else type(instance.unwrapped).__name__
+    threshold = spec.reward_threshold if spec and is_published else None
+    steps = max_steps or limit or default_steps
+    return Environment(name, source, kwargs, wrappers, steps, threshold), instance
+
+
+def resolve_recorded(record: Mapping[str, Any]) -> tuple[Environment, Env]:
+    """Resolve what `Environment.describe` recorded. This imports no code of a user's."""
+    return resolve(recorded_id(record), record["kwargs"], (), record["max_steps"])
+
+
+def recorded_id(record: Mapping[str, Any]) -> str:
+    """Return the id in a file's record of its environment, unless that would run a user's code."""
+    if record.get("id") is None or ":" in record["id"]:
+        raise UsageError(
+            f"The environment {record.get('name')!r} needs your own code, which is never run "
+            "because a file says so: name it yourself, with --env module:Id or in Python."
+        )
+    return str(record["id"])
+
+
+def chain(env: Env) -> Iterator[Any]:
+    """Yield the wrappers of an environment, from the outside in."""
+    while isinstance(env, gym.Wrapper):
+        yield env
+        env = env.env
+
+
+def is_plain(env: Env) -> bool:
+    """Say whether no wrapper changes what the environment does."""
+    return all(type(wrapper) in PLAIN_WRAPPERS for wrapper in chain(env))
+
+
+def _find_spec(env_id: str) -> registration.EnvSpec:
+    module, _, name = env_id.strip().rpartition(":")
+    if module:
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            raise UsageError(f"Cannot import {module!r} ({error}): check PYTHONPATH.") from error
+    if name.startswith("ALE/"):
+        import_extra("ale_py", "atari")
+    try:
+        namespace, base, version = registration.parse_env_id(name)
+    except gym.error.Error:
+        namespace, base, version = None, name, None
+    if (latest := registration.find_highest_version(namespace, base)) is not None:
+        newest = registration.get_env_id(namespace, base, latest)
+        name = newest if version is None else name
+        if name not in gym.registry:
+            raise UsageError(f"{name} is retired or does not exist: use {newest}.")
+    if name not in gym.registry:
+        advice = hint(name, list(gym.registry)) or " gymnasium.pprint_registry() lists the ids."
+        raise UsageError(f"There is no environment {name!r}.{advice}")
+    # Workers have not run the user's `register` calls, so the spec must stand by itself.
+    spec = copy.copy(gym.registry[name])
+    spec.kwargs = dict(spec.kwargs)
+    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+        spec.entry_point = registration.load_env_creator(spec.entry_point)
+    return spec
+
+
+def _first_instance(environment: Environment) -> Env:
+    try:
+        instance = environment.make()
+    except (gym.error.DependencyNotInstalled, ImportError) as error:
+        for extra, mark in (("box2d", "box2d"), ("mujoco", "mujoco"), ("atari", "opencv")):
+            if mark in str(error).lower() and "mujoco-py" not in str(error).replace("_", "-"):
+                raise missing_extra(environment.name, extra) from error
+        raise UsageError(f"Cannot make {environment.name}: {one_line(error)}") from error
+    except TypeError as error:
+        if "argument" not in str(error):
+            raise
+        reason = one_line(error).partition(" was raised")[0]
+        raise UsageError(f"Cannot make the environment ({reason}): check env_kwargs.") from error
+    if not isinstance(instance, gym.Env):
+        raise UsageError(f"env must give a gymnasium.Env, but it gave {type(instance)}.")
+    return instance
+
+
+def _preprocess_atari(env: Env) -> Env:
+    """Four stacked 84 x 84 grey frames, four frames a step, up to 30 no-ops, unclipped scores."""
+    return gym.wrappers.FrameStackObservation(gym.wrappers.AtariPreprocessing(env), 4)

@@ -1,0 +1,143 @@
+"""From episode records to fitness, behaviours and reported scores."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from deap_policy.evaluation.episodes import Episode, Rollout
+from deap_policy.support.errors import UsageError, check_number
+
+
+@dataclass(frozen=True)
+class Score:
+    """The environment's own returns over some episodes. `float(score)` is the mean.
+
+    Attributes:
+        mean: The mean return; NaN if any episode failed.
+        std: The standard deviation of the returns.
+        min: The lowest return.
+        max: The highest return.
+        episodes: How many were played.
+        merit: What a champion is chosen by, higher first: the mean, or the user's own fitness.
+    """
+
+    mean: float
+    std: float
+    min: float
+    max: float
+    episodes: int
+    merit: tuple[float, ...] = field(default=(), repr=False)
+
+    @classmethod
+    def of(cls, returns: np.ndarray, merit: tuple[float, ...] = ()) -> "Score":
+        """Summarise the returns of one individual."""
+        figures = (returns.mean(), returns.std(), returns.min(), returns.max())
+        mean, std, low, high = map(float, figures)
+        return cls(mean, std, low, high, len(returns), merit)
+
+    @property
+    def standard_error(self) -> float:
+        """The uncertainty of the mean."""
+        return self.std / math.sqrt(max(self.episodes - 1, 1))
+
+    def __float__(self) -> float:
+        return self.mean
+
+    def __str__(self) -> str:
+        return f"{self.mean:.2f} ± {self.std:.2f} (mean ± std over {self.episodes} episodes)"
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """The rules that turn episodes into fitness. See `make_toolbox` for their meaning."""
+
+    discount: float
+    reward_offset: float
+    fitness: Callable[[Episode], Any] | None
+    objectives: Sequence[float]
+    behaviour: Callable[[Episode], Any] | None
+
+    def __post_init__(self) -> None:
+        check_number("discount", self.discount, 0, 1)
+        check_number("reward_offset", self.reward_offset)
+        for name in ("fitness", "behaviour"):
+            if not (getattr(self, name) is None or callable(getattr(self, name))):
+                raise UsageError(f"{name} must be a function of an Episode.")
+        is_list = isinstance(self.objectives, list | tuple) and len(self.objectives) > 0
+        if not is_list or not all(check_number("Each objective", w) for w in self.objectives):
+            raise UsageError(
+                "objectives must hold 1 to raise or -1 to lower each, such as (1, -1)."
+            )
+        if len(self.objectives) > 1 and self.fitness is None:
+            raise UsageError("Several objectives need fitness=, a function that returns them.")
+
+    @property
+    def needs_details(self) -> bool:
+        """Whether a user's function will look at the episodes."""
+        return self.fitness is not None or self.behaviour is not None
+
+    @property
+    def is_plain_return(self) -> bool:
+        """Whether fitness is the environment's own return."""
+        is_unshaped = self.discount == 1 and self.reward_offset == 0 and self.fitness is None
+        return is_unshaped and self.objectives[0] > 0
+
+    def fitnesses(self, rollout: Rollout) -> np.ndarray:
+        """Return [individuals, objectives]. One failed episode gives the worst possible fitness."""
+        if self.fitness is None:
+            values = self._totals(rollout)[..., None]
+        else:
+            values = self._apply(self.fitness, rollout, len(self.objectives))
+        means: np.ndarray = values.sum(1) / values.shape[1]
+        if not (is_sound := np.isfinite(means)).all():
+            means[~is_sound.all(1)] = np.multiply(self.objectives, -np.inf)
+        return means
+
+    def behaviours(self, rollout: Rollout) -> np.ndarray:
+        """Return [individuals, values], the mean over each individual's episodes."""
+        values = rollout.last if self.behaviour is None else self._apply(self.behaviour, rollout)
+        return np.einsum("ijk->ik", values) / values.shape[1]  # type: ignore[no-any-return]
+
+    def scores(self, rollout: Rollout) -> list[Score]:
+        """Return each individual's raw score, with the merit that ranks it."""
+        if self.fitness is None:
+            merits = rollout.returns.mean(1, keepdims=True) * self.objectives
+            merits[np.isnan(merits)] = -np.inf
+        else:
+            merits = self.fitnesses(rollout) * self.objectives
+        return list(map(Score.of, rollout.returns, map(tuple, merits.tolist())))
+
+    def _totals(self, rollout: Rollout) -> np.ndarray:
+        if not self.reward_offset:
+            return rollout.discounted
+        steps = rollout.steps
+        if self.discount < 1:
+            steps = (1 - self.discount**steps) / (1 - self.discount)
+        return rollout.discounted + self.reward_offset * steps  # type: ignore[no-any-return]
+
+    def _apply(self, function: Any, rollout: Rollout, width: int | None = None) -> np.ndarray:
+        totals = self._totals(rollout)
+        played = ~np.isnan(totals)
+        episodes = map(
+            Episode,
+            totals[played].tolist(),
+            rollout.steps[played].tolist(),
+            *rollout.details[played].T,
+        )
+        results = list(map(function, episodes))
+        try:
+            if any(result is None for result in results):
+                raise TypeError
+            found = np.array(results, float).reshape(len(results), -1 if results else width or 1)
+        except (TypeError, ValueError):
+            found = None
+        if found is None or found.shape[1] != (width or found.shape[1]):
+            wanted = f"as many numbers as objectives= has ({width})" if width else "numbers"
+            name = "fitness" if width else "behaviour"
+            raise UsageError(f"{name} must return {wanted}, but it returned {results[0]!r}.")
+        values = np.full((*totals.shape, found.shape[1]), np.nan)
+        values[played] = found
+        return values
