@@ -1,0 +1,1 @@
+"""The generation loop and the algorithms that run on it."""

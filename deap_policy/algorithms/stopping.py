@@ -1,0 +1,122 @@
+"""Conditions that end a run. They keep no state, so a resumed run may swap them freely."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from deap_policy.algorithms.records import summarise
+from deap_policy.support.errors import UsageError, check_count, check_number, check_positive
+
+
+class Verdict(NamedTuple):
+    """Why a run stops, and whether that counts as solving its task."""
+
+    reason: str
+    solved: bool = False
+
+
+@dataclass(frozen=True)
+class Stop:
+    """A stop condition. `a | b` holds when either does, and `a & b` when both do.
+
+    Attributes:
+        check: A function of (population, logbook) that returns a `Verdict`, or None to go on.
+        goal: The fitness that it waits for, if any. Plots draw it.
+    """
+
+    check: Callable[[Sequence[Any], Any], Verdict | None]
+    goal: float | None = None
+
+    def __or__(self, other: Any) -> "Stop":
+        return self._combined(as_stop(other), needed=1)
+
+    def __and__(self, other: Any) -> "Stop":
+        return self._combined(as_stop(other), needed=2)
+
+    def __bool__(self) -> bool:
+        raise UsageError("Combine stop conditions with | and &, not with `or` and `and`.")
+
+    def _combined(self, other: "Stop", needed: int) -> "Stop":
+        def check(population: Sequence[Any], logbook: Any) -> Verdict | None:
+            held = [v for stop in (self, other) if (v := stop.check(population, logbook))]
+            if len(held) < needed:
+                return None
+            return Verdict(" and ".join(v.reason for v in held), any(v.solved for v in held))
+
+        return Stop(check, other.goal if self.goal is None else self.goal)
+
+
+def as_stop(stop: Any) -> Stop:
+    """Accept a `Stop`, a function of (population, logbook), a list of either, or None."""
+    if isinstance(stop, Stop):
+        return stop
+    if callable(stop):
+        reason = f"{getattr(stop, '__name__', 'the stop condition')} held"
+        return Stop(
+            lambda population, logbook: Verdict(reason) if stop(population, logbook) else None
+        )
+    if stop is None or isinstance(stop, list | tuple):
+        return as_stop(stop[0]) | stop[1:] if stop else Stop(lambda *_: None)
+    raise UsageError(f"stop must be a condition such as stop_at_average(400), not {stop!r}.")
+
+
+def stop_at_average(value: float) -> Stop:
+    """Stop once the average fitness reaches `value`, in a generation where none has failed."""
+    check_number("The average to stop at", value)
+
+    def check(population: Sequence[Any], logbook: Any) -> Verdict | None:
+        summary = summarise(population)
+        return None if summary["failed"] else _reached("average", summary["avg"], value, population)
+
+    return Stop(check, value)
+
+
+def stop_at_best(value: float) -> Stop:
+    """Stop once one individual's fitness reaches `value`. On few episodes, that may be luck."""
+    check_number("The fitness to stop at", value)
+    return Stop(
+        lambda population, log: _reached("best fitness", log[-1]["best"], value, population), value
+    )
+
+
+def stop_without_improvement(generations: int, tolerance: float = 0.0) -> Stop:
+    """Stop once the best fitness so far has gained at most `tolerance` in so many generations."""
+    check_count("generations", generations)
+    check_number("tolerance", tolerance, 0)
+
+    def check(_: Sequence[Any], log: Any) -> Verdict | None:
+        if (
+            len(log) > generations
+            and abs(log[-1]["best"] - log[-1 - generations]["best"]) <= tolerance
+        ):
+            return Verdict(f"no improvement in {generations} generations")
+        return None
+
+    return Stop(check)
+
+
+def stop_after_steps(steps: float) -> Stop:
+    """Stop with the generation that brings the environment steps to `steps`."""
+    return _budget("steps", check_positive("steps", steps))
+
+
+def stop_after_seconds(seconds: float) -> Stop:
+    """Stop with the generation that brings the run's time to `seconds`."""
+    return _budget("seconds", check_positive("seconds", seconds))
+
+
+def _budget(column: str, limit: float) -> Stop:
+    def check(_: Sequence[Any], logbook: Any) -> Verdict | None:
+        if column not in logbook[-1]:
+            raise UsageError(f"This toolbox does not count {column}: build it with make_toolbox.")
+        return (
+            Verdict(f"{limit:,.10g} {column} were used") if logbook[-1][column] >= limit else None
+        )
+
+    return Stop(check)
+
+
+def _reached(what: str, found: float, goal: float, population: Sequence[Any]) -> Verdict | None:
+    if (found - goal) * population[0].fitness.weights[0] >= 0:
+        return Verdict(f"the {what} of {found:g} reached {goal:g}", solved=True)
+    return None

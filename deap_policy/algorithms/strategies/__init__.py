@@ -1,0 +1,1 @@
+"""Evolution strategies, with the `generate` and `update` of DEAP."""

@@ -1,0 +1,56 @@
+"""What OpenAI-ES, PGPE and ARS share: pairs of opposite samples, and a step along their slope."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from deap_policy.algorithms.strategies.strategy import Strategy
+from deap_policy.support.errors import UsageError, check_count
+from deap_policy.support.threads import one_thread
+
+
+class Mirrored(Strategy, ABC):
+    """Samples centre + offset and centre - offset side by side. A subclass adds `_learn`."""
+
+    def __init__(self, centre: Any, sigma: Any, lambda_: int, **settings: Any) -> None:
+        if check_count("lambda_", lambda_, 2) % 2:
+            raise UsageError(f"Samples come in pairs: make the population even, not {lambda_}.")
+        super().__init__(centre, sigma, int(lambda_), **settings)
+
+    def generate(self) -> list[Any]:
+        """Return a new population."""
+        offsets = self._normals(self.lambda_ // 2) * np.asarray(self.sigma, np.float32)
+        mean = self.mean.astype(np.float32)
+        return self._individuals(
+            np.stack([mean + offsets, mean - offsets], 1).reshape(self.lambda_, -1)
+        )
+
+    def update(self, population: Sequence[Any]) -> None:
+        """Learn from a scored population, in the order in which it was generated."""
+        vectors = self._vectors(population)
+        ahead, behind = vectors[0::2], vectors[1::2]
+        slack = 1e-5 * np.abs(vectors[:2]).max()
+        if len(vectors) % 2 or np.abs((ahead + behind) / 2 - self.mean).max() > slack:
+            raise UsageError(
+                "update needs the individuals of generate, unchanged and in their order."
+            )
+        scores = np.array([each.fitness.wvalues[0] for each in population])
+        if (is_sound := np.isfinite(scores)).any():
+            # A failed sample counts as worse than the worst of the others, by their range.
+            low, high = scores[is_sound].min(), scores[is_sound].max()
+            scores[~is_sound] = low - (high - low or 1)
+            with one_thread():
+                self._learn((ahead - behind) / 2, scores.reshape(-1, 2))
+
+    @abstractmethod
+    def _learn(self, offsets: np.ndarray, scores: np.ndarray) -> None:
+        """Update from each pair's offset, and its scores [at +offset, at -offset]."""
+
+
+def centred_ranks(scores: np.ndarray) -> np.ndarray:
+    """Replace scores by their ranks, spread from -0.5 to 0.5. Ties share their mean rank."""
+    ordered = np.sort(scores, axis=None)
+    ranks = (np.searchsorted(ordered, scores) + np.searchsorted(ordered, scores, "right") - 1) / 2
+    return ranks / (scores.size - 1) - 0.5  # type: ignore[no-any-return]

@@ -1,0 +1,1 @@
+"""Variation operators, and the state that steers them."""
