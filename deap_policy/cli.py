@@ -1,0 +1,284 @@
+"""The command line: arguments in, one call, message out.
+
+Each command imports what it needs once its arguments are parsed, so that `--help` is quick.
+"""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import tyro
+from tyro.conf import OmitArgPrefixes, Positional
+
+import deap_policy as dp
+from deap_policy.runs.config import Algorithm, Config
+from deap_policy.runs.config_file import read_config
+from deap_policy.runs.defaults import for_algorithm
+from deap_policy.support.errors import UsageError, one_line
+
+Settings = OmitArgPrefixes[Config]
+
+
+@dataclass
+class Train:
+    """Evolve a policy, and write a run directory."""
+
+    environment: Positional[str | None] = None
+    """A Gymnasium id such as CartPole-v1, or module:Id to import the module first."""
+    config: Path | None = None
+    """A TOML file of settings, which flags override."""
+    out: Path | None = None
+    """The run directory; by default a new one under runs/."""
+    settings: Settings = field(default_factory=Config)
+
+    def base(self) -> Config:
+        """Return the settings that flags override."""
+        return Config() if self.config is None else read_config(self.config)
+
+    def run(self) -> None:
+        """Carry out the command."""
+        dp.train(
+            replace(self.settings, env=self.environment or self.settings.env),
+            self.out,
+            resume=False,
+        )
+
+
+@dataclass
+class Resume:
+    """Continue a run. Flags may change when it stops, and its workers."""
+
+    directory: Positional[Path]
+    """The run directory."""
+    settings: Settings = field(default_factory=Config)
+
+    def base(self) -> Config:
+        """Return the settings that flags override."""
+        from deap_policy.runs.saved import config_to_resume
+
+        return config_to_resume(self.directory)
+
+    def run(self) -> None:
+        """Carry out the command."""
+        if not self.settings.env:
+            raise UsageError(
+                "This run's environment imports a module, which a directory may not ask for: "
+                "name it again with --env module:Id."
+            )
+        dp.train(self.settings, self.directory)
+
+
+@dataclass
+class Compare:
+    """Compare algorithms over seeds, on an equal budget of environment steps."""
+
+    environments: Positional[tuple[str, ...]] = ()
+    """One or more Gymnasium ids."""
+    algorithms: tuple[Algorithm, ...] = get_args(Algorithm)
+    """The algorithms."""
+    seeds: int = 5
+    """How many training seeds each one gets."""
+    steps: float = 1e6
+    """The budget of each run."""
+    config: Path | None = None
+    """A TOML file of shared settings, which flags override."""
+    out: Path = Path("runs/comparison")
+    """The folder of the results. Finished runs in it are skipped, and broken ones continued."""
+    settings: Settings = field(default_factory=Config)
+
+    def base(self) -> Config:
+        """Return the settings that flags override."""
+        return Config() if self.config is None else read_config(self.config)
+
+    def run(self) -> None:
+        """Carry out the command."""
+        configs = [replace(self.settings, env=env) for env in self.environments]
+        dp.compare(configs or self.settings, self.algorithms, self.seeds, self.steps, self.out)
+
+
+@dataclass
+class _OnPolicy:
+    policy: Positional[Path]
+    """A policy file, or a run directory."""
+
+    def load(self) -> Any:
+        from deap_policy.runs.saved import policy_path
+
+        return dp.load_policy(policy_path(self.policy))
+
+    def beside(self, ending: str) -> Path:
+        return (self.policy / "policy" if self.policy.is_dir() else self.policy).with_suffix(ending)
+
+
+@dataclass
+class Evaluate(_OnPolicy):
+    """Score a saved policy on test episodes."""
+
+    env: str | None = None
+    """The environment; by default the one it was trained in."""
+    episodes: int = 100
+    """How many test episodes to play."""
+    engine: Literal["auto", "compiled", "gymnasium"] = "auto"
+    """Where episodes are played."""
+    workers: int | str | None = None
+    """A count, by default all CPUs, or the address of a Dask scheduler."""
+
+    def run(self) -> None:
+        """Carry out the command."""
+        options: dict[str, Any] = {
+            "episodes": self.episodes,
+            "engine": self.engine,
+            "workers": self.workers,
+        }
+        print(dp.evaluate_policy(self.load(), self.env, **options))
+
+
+@dataclass
+class Record(_OnPolicy):
+    """Film a saved policy as GIF or MP4."""
+
+    out: Path | None = None
+    """The film; by default a GIF beside the policy."""
+    env: str | None = None
+    """The environment; by default the one it was trained in."""
+    untrained: bool = False
+    """Show the same network with random weights beside it."""
+    seed: int = 1_000_000
+    """The episode's seed."""
+    max_steps: int | None = None
+    """Where to cut the film short."""
+
+    def run(self) -> None:
+        """Carry out the command."""
+        out = self.out or self.beside(".gif")
+        options: dict[str, Any] = {
+            "untrained": self.untrained,
+            "seed": self.seed,
+            "max_steps": self.max_steps,
+        }
+        print(
+            f"Saved {out}, with a return of {dp.record(self.load(), out, self.env, **options):g}."
+        )
+
+
+@dataclass
+class Export(_OnPolicy):
+    """Export a saved policy, with its scaling and action mapping."""
+
+    out: Path | None = None
+    """A file ending in .onnx, or .pt2 for torch; by default ONNX beside the policy."""
+
+    def run(self) -> None:
+        """Carry out the command."""
+        self.load().export(out := self.out or self.beside(".onnx"))
+        print(f"Saved {out}")
+
+
+@dataclass
+class Plot:
+    """Plot one run in full, or one curve for each of several."""
+
+    runs: Positional[tuple[Path, ...]]
+    """Run directories or logbook.csv files."""
+    out: Path | None = None
+    """A PNG, SVG or PDF file; by default the run's fitness.png, or runs.png for several."""
+    x: Literal["gen", "steps", "seconds"] = "gen"
+    """The horizontal axis."""
+    y: str = "avg"
+    """The column to plot."""
+    chapter: str | None = None
+    """The chapter of the Logbook to plot, such as "objective 2"."""
+
+    def run(self) -> None:
+        """Carry out the command."""
+        from deap_policy.runs.saved import plot_saved
+
+        print(f"Saved {plot_saved(self.runs, self.out, self.x, self.y, self.chapter)}")
+
+
+@dataclass
+class _Experiment:
+    out: Path | None = None
+    """The run directory. A run of the same settings that is already there is continued."""
+    settings: Settings = field(default_factory=Config)
+
+
+COMMANDS: dict[str, Any] = {
+    command.__name__.lower(): command
+    for command in (Train, Resume, Evaluate, Plot, Record, Export, Compare)
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run `deap-policy`."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parser = argparse.ArgumentParser("deap-policy", description=str(dp.__doc__).splitlines()[0])
+    parser.add_argument("--version", action="version", version=dp.__version__)
+    choices = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, kind in COMMANDS.items():
+        choices.add_parser(name, help=kind.__doc__)
+    name = parser.parse_args(arguments[:1]).command
+    if "" not in sys.path:  # As `python -m` does, so that module:Id finds a module that is here.
+        sys.path.append("")
+
+    def parse(default: Any) -> Any:
+        return tyro.cli(
+            COMMANDS[name], args=arguments[1:], default=default, prog=f"deap-policy {name}"
+        )
+
+    with _one_line_errors():
+        command = parse(tyro.MISSING_NONPROP)
+        if hasattr(command, "base"):
+            command = _over(command.base(), command, parse)
+        command.run()
+
+
+def run_experiment(
+    presets: Mapping[str, Config], description: str | None = None, **own: Any
+) -> None:
+    """Be an experiment script's command line: `--preset`, `--out`, and a flag for each setting.
+
+    Args:
+        presets: Named configs, of which the first is the default.
+        description: The text of `--help`.
+        **own: Arguments of `make_toolbox`, as for `train`.
+    """
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--preset", choices=presets, default=next(iter(presets)))
+    chosen, rest = parser.parse_known_args()
+    text = f"{description or ''}\n\n--preset {{{','.join(presets)}}} chooses the defaults below."
+
+    def parse(default: Any) -> Any:
+        return tyro.cli(_Experiment, args=rest, default=default, description=text)
+
+    with _one_line_errors():
+        experiment = _over(presets[chosen.preset], _Experiment(), parse)
+        dp.train(experiment.settings, experiment.out, **own)
+
+
+def _over(base: Config, command: Any, parse: Callable[[Any], Any]) -> Any:
+    """Parse flags over a config. One that picks another algorithm drops the old one's settings."""
+    parsed = parse(replace(command, settings=base))
+    if base.algorithm in (None, parsed.settings.algorithm) or parsed.settings.algorithm is None:
+        return parsed
+    return parse(replace(command, settings=for_algorithm(base, parsed.settings.algorithm)))
+
+
+@contextmanager
+def _one_line_errors() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # The reader has gone, as after `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (UsageError, OSError, MemoryError) as error:
+        sys.exit(
+            f"error: {one_line(error) or 'Out of memory: use a smaller population or network.'}"
+        )

@@ -1,0 +1,1 @@
+"""Configured runs, their directories, and comparisons between them."""

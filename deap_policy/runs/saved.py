@@ -1,0 +1,90 @@
+"""What can be done with a saved run or policy: continue it, score it, plot it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from deap_policy.runs.config import Config
+from deap_policy.runs.directory import RunDirectory
+from deap_policy.support.errors import UsageError, check_choice
+from deap_policy.support.storage import PathLike
+
+
+def config_to_resume(path: Path) -> Config:
+    """Return a run's settings, less those that would import code or connect to an address."""
+    config = RunDirectory(path).stored_config()
+    if config is None:
+        raise UsageError(f"{path} has no config.toml: pass the directory of a run.")
+    if config.own_code:
+        raise UsageError(
+            f"The run in {path} has its own {', '.join(config.own_code)}: "
+            f"run its script again with --out {path}."
+        )
+    workers = config.workers if isinstance(config.workers, int) else None
+    return replace(config, workers=workers, env="" if ":" in config.env else config.env)
+
+
+def policy_path(path: PathLike) -> Path:
+    """Return the path of a policy file, given that or its run directory."""
+    path = Path(path).expanduser()
+    return RunDirectory(path).policy if path.is_dir() else path
+
+
+def evaluate_policy(policy: Any, env: Any = None, *, episodes: int = 100, **options: Any) -> Any:
+    """Return a `Policy`'s `Score` on the first test episodes.
+
+    Args:
+        policy: The policy.
+        env: An id, class or factory; by default the environment that it was trained in.
+        episodes: How many episodes to play.
+        **options: Arguments of `make_toolbox`, such as `workers`, `engine` or `max_steps`.
+    """
+    from deap_policy.evaluation.environments import recorded_id
+    from deap_policy.support.seeding import globals_kept
+    from deap_policy.toolbox import make_toolbox
+
+    trained_in = policy.environment
+    if env is None or env == trained_in["name"]:
+        env = env or recorded_id(trained_in)
+        options = {
+            "env_kwargs": trained_in["kwargs"],
+            "max_steps": trained_in["max_steps"],
+        } | options
+    with globals_kept():
+        toolbox = make_toolbox(env, policy.blueprint, start=policy, **options)
+        try:
+            return toolbox.test(toolbox.noise.centre, episodes)
+        finally:
+            toolbox.close()
+
+
+def plot_saved(
+    paths: Sequence[Path], out: Path | None, x: str, y: str, chapter: str | None
+) -> Path:
+    """Plot run directories or Logbook files, and return the path of the picture."""
+    from deap_policy.reports.logbooks import load_logbook
+    from deap_policy.reports.plots import FORMATS, new_axes, plot_logbook, plot_runs, save_plot
+
+    if not paths:
+        raise UsageError("There is nothing to plot: name a run directory or a logbook.csv.")
+    folder = paths[0] if paths[0].is_dir() else paths[0].parent
+    out = out or (folder / "fitness.png" if len(paths) == 1 else Path("runs.png"))
+    check_choice("The plot's file ending", out.suffix.lower(), FORMATS)
+    logbooks = {str(path): load_logbook(path) for path in paths}
+    if len(paths) == 1 and y == "avg":
+        run = RunDirectory(folder)
+        goal = _goal_of(run) if paths[0].is_dir() and chapter is None else None
+        ax = plot_logbook(*logbooks.values(), new_axes(), x=x, goal=goal, chapter=chapter)
+    else:
+        ax = plot_runs(logbooks, new_axes(), x=x, y=y if chapter is None else f"{chapter}/{y}")
+    save_plot(ax, out)
+    return out
+
+
+def _goal_of(run: RunDirectory) -> float | None:
+    config = run.stored_config() or Config()
+    solved_at = run.read_summary()["goal"] if run.summary.exists() else config.goal
+    return next(
+        (g for g in (config.stop_average, config.stop_best, solved_at) if g is not None), None
+    )
