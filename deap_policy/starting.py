@@ -41,7 +41,7 @@ class Nursery:
             )
         if self.start is None:
             return Individual.packed(layout, self.network.draw(float(self.noise)), self.objectives)
-        return mutSigmaNoise(self.origin(), self.noise)[0]  # type: ignore[no-any-return]
+        return mutSigmaNoise(self.origin(), self.noise)[0]
 
     def origin(self) -> Individual:
         """Return the starting weights unchanged, or without any a random individual."""

@@ -3,7 +3,6 @@
 import hashlib
 import math
 import random
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -182,8 +181,7 @@ def make_toolbox(
 
     toolbox = base.Toolbox()
     toolbox.register("individual", nursery.individual)
-    # Without a cycle, dropping the toolbox ends its workers at once.
-    toolbox.register("population", nursery.population, weakref.proxy(toolbox))
+    toolbox.register("population", nursery.population, toolbox)
     toolbox.register("clone", clone)
     toolbox.register("mate", cxLayerSwap)
     toolbox.register("mutate", mutSigmaNoise, sigma=noise)

@@ -15,7 +15,7 @@ FORMAT_VERSION = 1
 
 # A write is due after this long, or after this many times the cost of the last one if that is more.
 SHORTEST_INTERVAL = 1.0
-_INTERVAL_PER_COST = 50
+INTERVAL_PER_COST = 50
 
 
 def owner_of(slot: Any) -> Any:
@@ -117,4 +117,4 @@ class Checkpoint:
         write_data(self.path, "checkpoint", FORMAT_VERSION, data)
         self._unwritten = None
         cost = time.perf_counter() - started
-        self._due = started + max(SHORTEST_INTERVAL, _INTERVAL_PER_COST * cost)
+        self._due = started + max(SHORTEST_INTERVAL, INTERVAL_PER_COST * cost)

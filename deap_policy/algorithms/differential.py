@@ -10,6 +10,8 @@ from deap_policy.algorithms.loop import Controls, Population, Result, evolve
 from deap_policy.support.errors import check_count, check_number
 from deap_policy.weights import assign, layout_of, vector_of
 
+_SPREAD = 0.5
+
 
 def eaDifferential(
     population: Population,
@@ -33,7 +35,8 @@ def eaDifferential(
 
     It calls the slots `clone`, `map` and `evaluate`, and `next_episodes` if it is there. Targets
     are scored again beside their trials, so a generation takes twice the population in
-    evaluations. The algorithm is from Storn and Price, "Differential Evolution - A Simple and
+    evaluations. Differences cannot move a weight on which all agree, such as a bias that starts
+    at 0, so the first population gets noise there. The algorithm is from Storn and Price, "Differential Evolution - A Simple and
     Efficient Heuristic for Global Optimization over Continuous Spaces", where `scale` is F and
     `crossover` is CR. The other arguments and the result are those of `eaSimple`.
     """
@@ -56,6 +59,7 @@ def eaDifferential(
 
     def step(generation: Generation, current: Population) -> Population:
         if not generation.number:
+            _spread_out(current)
             generation.score(current)
             return current
         vectors = [vector_of(each, layout) for each in current]
@@ -68,3 +72,11 @@ def eaDifferential(
     rows = check_count("ngen", ngen, 0) + 1
     own = {"loop": "eaDifferential", "scale": scale, "crossover": crossover}
     return evolve(step, population, toolbox, rows, stats, halloffame, verbose, controls, **own)
+
+
+def _spread_out(population: Population) -> None:
+    vectors = np.array([vector_of(each, layout_of(population[0])) for each in population])
+    if (alike := (vectors == vectors[0]).all(0)).any():
+        vectors[:, alike] += np.random.normal(0, _SPREAD, vectors[:, alike].shape)
+        for individual, vector in zip(population, vectors, strict=True):
+            assign(individual, vector)

@@ -94,11 +94,7 @@ def evolve(
                 if verbose:
                     _print_header_and_last_row(logbook)
 
-        for callback in callbacks:
-            if hasattr(callback, "finish"):
-                stack.callback(
-                    lambda finish=callback.finish: logbook and finish(population, logbook)
-                )
+        stack.callback(_finish, callbacks, population, logbook)
 
         previous = logbook[-1] if logbook else {}
         clock_zero = time.perf_counter() - previous.get("seconds", 0)
@@ -145,6 +141,12 @@ def evolve(
     return population, logbook
 
 
+def _finish(callbacks: list[Any], population: Population, logbook: Any) -> None:
+    for callback in callbacks:
+        if logbook and hasattr(callback, "finish"):
+            callback.finish(population, logbook)
+
+
 def _checked_callbacks(controls: Controls) -> list[Any]:
     known = Controls.__annotations__
     for name in controls.keys() - known.keys():
@@ -153,7 +155,7 @@ def _checked_callbacks(controls: Controls) -> list[Any]:
     callbacks = list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks]
     if not all(map(callable, callbacks)):
         raise UsageError("callbacks must be a list of functions of (population, logbook).")
-    return callbacks  # type: ignore[no-any-return]
+    return callbacks
 
 
 @contextmanager

@@ -29,7 +29,7 @@ def summarise(population: Sequence[Any], objective: int = 0) -> dict[str, float]
     """Return the statistics of one objective, over the individuals that have a finite score."""
     scores = np.array([individual.fitness.wvalues[objective] for individual in population])
     scores = scores[np.isfinite(scores)] / population[0].fitness.weights[objective]
-    figures = (np.std, np.min, np.mean, np.max)
+    figures: tuple[Any, ...] = (np.std, np.min, np.mean, np.max)
     summary = {
         n: float(f(scores)) if len(scores) else math.nan
         for n, f in zip(TABLE[2:], figures, strict=True)

@@ -3,6 +3,7 @@
 import copy
 import importlib
 import json
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ import gymnasium as gym
 from gymnasium.envs import registration
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
+from deap_policy.evaluation import atari
 from deap_policy.support.errors import (
     UsageError,
     check_count,
@@ -24,7 +26,6 @@ from deap_policy.support.seeding import globals_kept
 Env = gym.Env[Any, Any]
 
 DEFAULT_MAX_STEPS = 1000
-ATARI_MAX_STEPS = 27_000  # Half an hour of play, the usual limit.
 
 # What `gym.make` adds by itself. None of it changes an episode, but for the limit.
 PLAIN_WRAPPERS = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
@@ -55,6 +56,10 @@ class Environment:
         kwargs = {**self.kwargs, **kwargs}
         with globals_kept(seed=0):  # Whatever a constructor draws, all instances come out alike.
             if isinstance(self.source, registration.EnvSpec):
+                if "mujoco" in str(self.source.entry_point):
+                    _route_mujoco_warnings()
+                elif self.source.namespace == "ALE":
+                    atari.silence_banner()
                 env = gym.make(self.source, disable_env_checker=True, **kwargs)
             else:
                 env = self.source(**kwargs)
@@ -68,7 +73,7 @@ class Environment:
             kwargs = json.loads(json.dumps(dict(self.kwargs)))
         except (TypeError, ValueError):
             kwargs = None
-        wrappers = [wrapper for wrapper in self.wrappers if wrapper is not _preprocess_atari]
+        wrappers = [wrapper for wrapper in self.wrappers if wrapper is not atari.preprocess]
         is_plain = isinstance(self.source, registration.EnvSpec) and not wrappers
         return {
             "name": self.name,
@@ -102,7 +107,7 @@ def resolve(
         source.max_episode_steps = max_steps or own_steps
         if source.namespace == "ALE" and not kwargs.keys() & {"frameskip", "obs_type"}:
             source.kwargs["frameskip"] = 1
-            wrappers, default_steps = (_preprocess_atari, *wrappers), ATARI_MAX_STEPS
+            wrappers, default_steps = (atari.preprocess, *wrappers), atari.MAX_STEPS
             source.max_episode_steps = None  # It would count frames, not steps.
     elif isinstance(env, gym.Env) or not callable(env):
         raise UsageError(
@@ -172,13 +177,15 @@ def _find_spec(env_id: str) -> registration.EnvSpec:
     if (latest := registration.find_highest_version(namespace, base)) is not None:
         newest = registration.get_env_id(namespace, base, latest)
         name = newest if version is None else name
-        if name not in gym.registry:
+        # Gymnasium keeps some retired ids registered, with an entry point that only raises.
+        entry = getattr(gym.registry.get(name), "entry_point", None)
+        if entry is None or getattr(entry, "__name__", "").startswith("_raise"):
             raise UsageError(f"{name} is retired or does not exist: use {newest}.")
     if name not in gym.registry:
         advice = hint(name, list(gym.registry)) or " gymnasium.pprint_registry() lists the ids."
         raise UsageError(f"There is no environment {name!r}.{advice}")
     # Workers have not run the user's `register` calls, so the spec must stand by itself.
-    spec = copy.copy(gym.registry[name])
+    spec: Any = copy.copy(gym.registry[name])
     spec.kwargs = dict(spec.kwargs)
     if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
         spec.entry_point = registration.load_env_creator(spec.entry_point)
@@ -189,8 +196,8 @@ def _first_instance(environment: Environment) -> Env:
     try:
         instance = environment.make()
     except (gym.error.DependencyNotInstalled, ImportError) as error:
-        for extra, mark in (("box2d", "box2d"), ("mujoco", "mujoco"), ("atari", "opencv")):
-            if mark in str(error).lower() and "mujoco-py" not in str(error).replace("_", "-"):
+        for extra, mark in (("box2d", "box2d"), ("atari", "opencv")):
+            if mark in str(error).lower():
                 raise missing_extra(environment.name, extra) from error
         raise UsageError(f"Cannot make {environment.name}: {one_line(error)}") from error
     except TypeError as error:
@@ -203,6 +210,12 @@ def _first_instance(environment: Environment) -> Env:
     return instance
 
 
-def _preprocess_atari(env: Env) -> Env:
-    """Four stacked 84 x 84 grey frames, four frames a step, up to 30 no-ops, unclipped scores."""
-    return gym.wrappers.FrameStackObservation(gym.wrappers.AtariPreprocessing(env), 4)
+def _route_mujoco_warnings() -> None:
+    """Left alone, MuJoCo prints each warning, and appends it to a file in the working directory."""
+    mujoco = import_extra("mujoco", "mujoco")
+    if mujoco.get_mju_user_warning() is None:
+        mujoco.set_mju_user_warning(
+            lambda text: warnings.warn(
+                text, DeprecationWarning if "deprecated" in text else RuntimeWarning, stacklevel=1
+            )
+        )

@@ -12,6 +12,7 @@ MAX_WORKERS = 1024
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _CONNECT_SECONDS = 10
+_IDLE_SECONDS = 300  # After this a worker leaves; loky starts another when one is needed.
 
 
 class LocalProcesses:
@@ -33,10 +34,14 @@ class LocalProcesses:
             from loky import ProcessPoolExecutor
 
             self._executor = ProcessPoolExecutor(
-                self.count, initializer=follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD
+                self.count,
+                timeout=_IDLE_SECONDS,
+                initializer=follow_parent,
+                initargs=(os.getpid(),),
+                env=_ONE_THREAD,
             )
             self._finalizer = weakref.finalize(self, _kill, self._executor, os.getpid())
-        return self._executor  # type: ignore[no-any-return]
+        return self._executor
 
     def stop(self) -> None:
         """End the processes at once, whatever they are doing."""

@@ -2,10 +2,11 @@
 
 import copy
 import weakref
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import ceil, isfinite
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +21,17 @@ from deap_policy.support.jit import kernel
 from deap_policy.support.seeding import drawn_since, global_state, globals_kept, restore_globals
 from deap_policy.support.threads import one_thread
 
-SLOTS = 8
+SLOTS = 16
 _LONGEST_LAST_OBSERVATION = 512
+
+
+class _Waiting(NamedTuple):
+    """An episode yet to start."""
+
+    number: int
+    slot: int
+    seed: int
+    weights: Vector
 
 
 @dataclass(slots=True)
@@ -31,6 +41,7 @@ class _Game:
     index: int
     slot: int
     seed: int
+    env: Env
     step: Any
     total: float = 0.0
     discounted: float = 0.0
@@ -46,8 +57,8 @@ class GymnasiumEngine:
     def __init__(self, environment: Environment, blueprint: Blueprint, habits: Habits) -> None:
         self._environment, self._blueprint, self.habits = environment, blueprint, habits
         self._actor = Actor(blueprint, SLOTS)
-        self._envs: dict[int, Env] = {}
-        weakref.finalize(self, _close_all, self._envs)
+        self._idle: list[Env] = []
+        weakref.finalize(self, _close_all, self._idle)
         self._moments = np.zeros((self._actor.slots, 2, self._actor.inputs.shape[1]))
         self._stride = ceil(self._actor.inputs.shape[1] / _LONGEST_LAST_OBSERVATION)
 
@@ -64,34 +75,35 @@ class GymnasiumEngine:
         with one_thread():
             if self.habits.independent:
                 before = global_state()
-                self._play_together(job, _episodes(job), rollout)
+                self._play_together(job, _episodes(job, self._actor.slots), rollout)
                 if not drawn_since(before):
                     return rollout
                 # The environment draws from the global generators, which the trials did not see.
                 restore_globals(before)
                 self.habits = self.habits._replace(independent=False)
                 return self.play(job)
-            for episode in _episodes(job):
-                with globals_kept(seed=episode[1]):
+            for episode in _episodes(job, self._actor.slots):
+                with globals_kept(seed=episode.seed):
                     self._play_together(job, iter([episode]), rollout)
         return rollout
 
     def close(self) -> None:
         """Close the environments."""
-        _close_all(self._envs)
+        _close_all(self._idle)
 
-    def _play_together(
-        self, job: Job, waiting: Iterator[tuple[int, int, Vector]], rollout: Rollout
-    ) -> None:
+    def _play_together(self, job: Job, waiting: Iterator[_Waiting], rollout: Rollout) -> None:
         actor, see = self._actor, self._actor.see
         limit, discount = self._environment.max_steps, job.discount
         games: list[_Game] = []
-        free = list(range(actor.slots))
+        queue: list[_Waiting] = []
+        free: list[int] = []
         while True:
+            ended = [game.env for game in games if game.slot in free]
+            if not self.habits.reusable:
+                _close_all(ended)
+            self._idle.extend(ended)
             games = [game for game in games if game.slot not in free]
-            games += [
-                self._start(slot, *next_up) for slot, next_up in zip(free, waiting, strict=False)
-            ]
+            self._refill(games, queue, waiting)
             if not games:
                 return
             live, free, game = np.array([game.slot for game in games]), [], games[0]
@@ -115,23 +127,37 @@ class GymnasiumEngine:
                             self._record(game, (observation, info), job, rollout)
                             free.append(game.slot)
             except Exception:
+                _close_all([each.env for each in games])
                 with blamed_on(game.seed):
                     raise
             progress.advance(len(free) / len(job.seeds))
 
-    def _start(self, slot: int, index: int, seed: int, weights: Vector) -> _Game:
+    def _refill(
+        self, games: list[_Game], queue: list[_Waiting], waiting: Iterator[_Waiting]
+    ) -> None:
+        """Start the episodes whose slots are free, and queue a few of those whose slots are not."""
+        busy, slots = {game.slot for game in games}, self._actor.slots
+        queued, queue[:] = queue[::-1], []
+        while queued or (len(busy) < slots and len(queue) < slots):
+            if (episode := queued.pop() if queued else next(waiting, None)) is None:
+                return
+            if episode.slot in busy:
+                queue.append(episode)
+            else:
+                busy.add(episode.slot)
+                games.append(self._start(episode))
+
+    def _start(self, episode: _Waiting) -> _Game:
+        index, slot, seed, weights = episode
         with blamed_on(seed):
-            if slot in self._envs and not self.habits.reusable:
-                self._envs.pop(slot).close()
-            if slot not in self._envs:
-                self._envs[slot] = self._environment.make()
-            env: Any = self._envs[slot]
+            env: Any = self._idle.pop() if self._idle else self._environment.make()
+            whole = env
             while type(env) in PLAIN_WRAPPERS:  # They only cost time: the limit is kept here.
                 env = env.env
             self._actor.start(slot, weights, seed)
             self._actor.see(slot, env.reset(seed=seed)[0])
         self._moments[slot] = 0
-        return _Game(index, slot, seed, env.step)
+        return _Game(index, slot, seed, whole, env.step)
 
     def _record(self, game: _Game, ending: tuple[Any, Any], job: Job, rollout: Rollout) -> None:
         index = game.index
@@ -145,21 +171,26 @@ class GymnasiumEngine:
             rollout.details[index, 0], rollout.details[index, 1] = copy.deepcopy(ending)
 
 
-def _close_all(envs: dict[int, Env]) -> None:
+def _close_all(envs: list[Env]) -> None:
     while envs:
-        envs.popitem()[1].close()
+        envs.pop().close()
 
 
-def _episodes(job: Job) -> Iterator[tuple[int, int, Vector]]:
-    """Yield (index, seed, weights), decoding each genome once and skipping unsound ones."""
+def _episodes(job: Job, slots: int) -> Iterator[_Waiting]:
+    """Yield a job's episodes, decoding each genome once and skipping unsound ones.
+
+    A batched product may round each row differently. So an episode's slot follows from its own
+    weights and seed, and not from which slot happens to be free.
+    """
     decoded = -1
     for index, number in enumerate(job.span):
         individual, seed = divmod(number, len(job.seeds))
         if individual != decoded:
             decoded, weights = individual, np.asarray(job.genomes[individual])
             is_sound = np.isfinite(weights).all()
+            digest = zlib.crc32(weights.data) if slots > 1 else 0
         if is_sound:
-            yield index, job.seeds[seed], weights
+            yield _Waiting(index, (digest + job.seeds[seed]) % slots, job.seeds[seed], weights)
 
 
 @kernel()

@@ -1,5 +1,6 @@
 """The worker's side: what runs in a local worker process, or on a cluster."""
 
+import math
 import os
 import pickle
 import signal
@@ -55,7 +56,11 @@ def call(key: str, method: str, argument: Any, parcel: Parcel | None = None) -> 
 
 def follow_parent(parent: int) -> None:
     """Make a local worker leave Ctrl-C to its parent, and end when that ends, however it does."""
+    from loky import process_executor
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # loky would take the cache of decoded parents for a leak, and replace the worker.
+    process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
 
     def watch() -> None:
         try:

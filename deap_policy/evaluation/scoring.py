@@ -99,7 +99,7 @@ class Scoring:
     def behaviours(self, rollout: Rollout) -> np.ndarray:
         """Return [individuals, values], the mean over each individual's episodes."""
         values = rollout.last if self.behaviour is None else self._apply(self.behaviour, rollout)
-        return np.einsum("ijk->ik", values) / values.shape[1]  # type: ignore[no-any-return]
+        return np.einsum("ijk->ik", values) / values.shape[1]
 
     def scores(self, rollout: Rollout) -> list[Score]:
         """Return each individual's raw score, with the merit that ranks it."""
@@ -116,7 +116,7 @@ class Scoring:
         steps = rollout.steps
         if self.discount < 1:
             steps = (1 - self.discount**steps) / (1 - self.discount)
-        return rollout.discounted + self.reward_offset * steps  # type: ignore[no-any-return]
+        return rollout.discounted + self.reward_offset * steps
 
     def _apply(self, function: Any, rollout: Rollout, width: int | None = None) -> np.ndarray:
         totals = self._totals(rollout)

@@ -11,11 +11,12 @@ from deap_policy.evaluation import remote
 from deap_policy.evaluation.episodes import Engine, EpisodeError, Job, Rollout
 from deap_policy.evaluation.executors import Cluster, LocalProcesses
 from deap_policy.support import progress
+from deap_policy.support.seeding import globals_kept
 
 # Local processes start once this much work has been seen; smaller runs finish sooner without.
 START_AFTER_SECONDS = 0.5
 
-_SHORTEST_TASK, _LONGEST_TASK = 0.004, 2.0
+SHORTEST_TASK, _LONGEST_TASK = 0.004, 2.0
 _STARTUP_ALLOWANCE = 8.0
 _RESTARTS = 3
 
@@ -50,7 +51,7 @@ class Workers:
                 return Rollout.joined([pilot, self.play(job.part(1, count))])
             expected = count * self._episode_seconds
             is_early = not self._pool.is_running and self._local_seconds < START_AFTER_SECONDS
-            if expected < _SHORTEST_TASK or (is_early and expected < START_AFTER_SECONDS):
+            if expected < SHORTEST_TASK or (is_early and expected < START_AFTER_SECONDS):
                 return self._play_here(job)
         workers, started = self._pool.count, time.perf_counter()
         rollout = Rollout.joined(self.call("play", self._split(job, workers), workers))
@@ -63,7 +64,8 @@ class Workers:
         restarts = 0
         while True:
             try:
-                self._gather(method, arguments, results, workers)
+                with globals_kept():  # Dask draws from `random` to choose where to fetch from.
+                    self._gather(method, arguments, results, workers)
                 return [results[index] for index in range(len(arguments))]
             except BrokenExecutor as error:
                 self._pool.stop()
@@ -96,7 +98,7 @@ class Workers:
         """Cut a job into parts that shrink, so that the workers finish together."""
         count, seconds = len(job.span), self._episode_seconds
         least = (
-            min(math.ceil(_SHORTEST_TASK / seconds), math.ceil(count / workers)) if seconds else 1
+            min(math.ceil(SHORTEST_TASK / seconds), math.ceil(count / workers)) if seconds else 1
         )
         most = 1 if self._timeout else math.ceil(_LONGEST_TASK / seconds) if seconds else count
         parts, start = [], 0

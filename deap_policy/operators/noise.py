@@ -43,7 +43,7 @@ class Noise:
             self.sigma = {name: check_number("sigma", value, 0) for name, value in sigma.items()}
         else:
             self.sigma = check_number("sigma", sigma, 0)
-        self.centre = centre
+        self._members: list[Any] = [] if centre is None else [centre]
         self._trend: Trend | None = None
         self._share = 1.0
 

@@ -45,15 +45,16 @@ class ActionDecoder:
             self.heads.append(Head(name, part, slice(self.size, self.size + size), decode))
             self.size += size
         self._is_discrete = isinstance(space, spaces.Discrete)
+        self._is_simple = self._is_discrete or bool(space.shape)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self.space, self._mapping, self._library)
 
     def __call__(self, outputs: np.ndarray) -> Sequence[Any]:
         """Return one action, as `env.step` takes it, for each row of outputs."""
-        if self.heads[0].space is self.space:
+        if self._is_simple:
             actions = self.heads[0].decode(outputs)
-            return actions.tolist() if self._is_discrete else actions  # type: ignore[no-any-return]
+            return actions.tolist() if self._is_discrete else actions
         columns = [head.decode(outputs[:, head.outputs]) for head in self.heads]
         return [_assemble(self.space, iter(row)) for row in zip(*columns, strict=True)]
 
@@ -96,7 +97,7 @@ def _assemble(space: Space, values: Iterator[Any]) -> Any:
             return choice, [_assemble(part, values) for part in space.spaces][choice]
         case spaces.Discrete():
             return int(next(values))
-    return next(values)
+    return np.asarray(next(values))
 
 
 def _head(space: Space, mapping: str, xp: Any) -> tuple[int, Callable[[Any], Any]]:

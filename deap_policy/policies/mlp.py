@@ -58,8 +58,8 @@ class MLP:
         return self.layout.initial(draw_seed())
 
     def runner(self, most_slots: int) -> "MLPRunner":
-        """Return a runner with `most_slots` slots."""
-        return MLPRunner(self, most_slots)
+        """Return a runner with a few slots: its calls are so cheap that more would gain nothing."""
+        return MLPRunner(self, min(most_slots, 8))
 
     def module(self, weights: Vector) -> Any:
         """Return the equivalent `nn.Sequential`."""

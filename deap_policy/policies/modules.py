@@ -27,7 +27,7 @@ class Recurrent(nn.Module):
         super().__init__()
         cell = {"gru": nn.GRUCell, "lstm": nn.LSTMCell}[kind]
         self.cells = nn.ModuleList(map(cell, widths[:-2], widths[1:-1]))
-        self.head = nn.Linear(*widths[-2:])
+        self.head = nn.Linear(widths[-2], widths[-1])
 
     def forward(self, values: Tensor, state: Any = None) -> tuple[Tensor, Any]:
         """Return the outputs and the state for the next step."""

@@ -11,7 +11,7 @@ from deap_policy.support.gaussian import Vector
 class Runner(Protocol):
     """Runs a network for several episodes at once, each in a slot with weights of its own.
 
-    The outputs of a slot never depend, even in their rounding, on what the other slots hold.
+    The outputs of a slot never depend on what the other slots hold, even in their rounding.
     """
 
     slots: int

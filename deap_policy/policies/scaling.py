@@ -42,7 +42,7 @@ def initial_scaling(choice: Any, space: Space) -> Scaling | None:
     check_choice("scaling", choice, SCALINGS)
     if choice == "bounds":
         _, centre, radius = centre_and_radius(spaces.flatten_space(space))  # type: ignore[arg-type]
-        return Scaling(centre, 1 / np.where(radius > 0, radius, np.float32(1)))
+        return Scaling(centre, np.reciprocal(np.where(radius > 0, radius, np.float32(1))))
     if choice == "running":
         return Scaling(np.zeros(size, np.float32), np.ones(size, np.float32))
     return None

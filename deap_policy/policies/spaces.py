@@ -79,7 +79,7 @@ def _has_fixed_size(space: Space) -> bool:
         return False
 
 
-_NESTED: dict[str, type[Space]] = {"Tuple": spaces.Tuple, "OneOf": spaces.OneOf}
+_NESTED: dict[str, Any] = {"Tuple": spaces.Tuple, "OneOf": spaces.OneOf}
 _SIMPLE: dict[str, type[Space]] = {
     kind.__name__: kind
     for kind in (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary, spaces.Text)

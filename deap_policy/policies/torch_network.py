@@ -12,10 +12,12 @@ from torch import Tensor, nn
 
 from deap_policy.layout import layout_for
 from deap_policy.policies.network import Runner
-from deap_policy.policies.torch_runners import BatchRunner, SingleRunner, trainable
+from deap_policy.policies.torch_runners import SingleRunner, batch_runner, trainable
 from deap_policy.support.errors import UsageError, one_line
 from deap_policy.support.gaussian import Vector, add_noise, draw_seed
 from deap_policy.support.seeding import globals_kept
+
+_SMALL_NETWORK, _SMALL_INPUT = 10_000, 512
 
 
 class Reshaping(nn.Module):
@@ -61,7 +63,7 @@ class TorchNetwork:
     def draw(self, sigma: float) -> Vector:
         """Draw weights with each layer's `reset_parameters`; add noise where there is none."""
         scratch = deepcopy(self.prototype)
-        resettable = set()
+        resettable: set[int] = set()
         for part in reversed(list(scratch.modules())):  # A parent's rule overrides its children's.
             if reset := getattr(part, "reset_parameters", None):
                 reset()
@@ -74,11 +76,16 @@ class TorchNetwork:
         return weights
 
     def runner(self, most_slots: int) -> Runner:
-        """Return a runner that batches on a device, and otherwise plays one episode at a time."""
-        module = self.module(None)
-        if self.device is not None and most_slots > 1 and not self.is_recurrent:
-            return BatchRunner(module, self.layout, most_slots, self.device)
-        return SingleRunner(module, self.layout, self.is_recurrent, self.device or "cpu")
+        """Return a runner that batches episodes where that is quicker and gives the same."""
+        single = SingleRunner(
+            self.module(None), self.layout, self.is_recurrent, self.device or "cpu"
+        )
+        # On a CPU, batching saves only the cost of calls, which a large network does not notice.
+        is_small = self.layout.size <= _SMALL_NETWORK and math.prod(self.shape) <= _SMALL_INPUT
+        if most_slots == 1 or self.is_recurrent or not (is_small or self.device):
+            return single
+        inputs = math.prod(self.shape)
+        return batch_runner(self.module(None), self.layout, inputs, most_slots, single) or single
 
     def module(self, weights: Vector | None) -> Reshaping:
         """Return a new module with these weights, which takes flattened observations."""

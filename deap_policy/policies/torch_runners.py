@@ -1,5 +1,6 @@
 """Forward passes of torch modules, for the episodes in a runner's slots."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from deap_policy.layout import Layout
-from deap_policy.support.gaussian import Vector
+from deap_policy.support.gaussian import Vector, add_noise, standard_noise
+from deap_policy.support.threads import one_thread
 
 
 def trainable(module: nn.Module) -> dict[str, nn.Parameter]:
@@ -21,7 +23,7 @@ class SingleRunner:
     slots = 1
 
     def __init__(self, module: nn.Module, layout: Layout, is_recurrent: bool, device: str) -> None:
-        self._layout, self._is_recurrent, self._device = layout, is_recurrent, device
+        self._layout, self._is_recurrent, self.device = layout, is_recurrent, device
         self._module = module.to(device)
         self._parameters = [value.detach() for value in trainable(module).values()]
         module.requires_grad_(False)
@@ -39,39 +41,63 @@ class SingleRunner:
 
     def forward(self, inputs: np.ndarray, live: np.ndarray) -> np.ndarray:
         """Return the outputs for the one row of inputs."""
-        batch = torch.from_numpy(inputs).to(self._device, copy=True)  # The module may keep it.
+        batch = torch.from_numpy(inputs).to(self.device, copy=True)  # The module may keep it.
         if self._is_recurrent:
             outputs, self._state = self._module.forward(batch, self._state)
         else:
             outputs = self._module.forward(batch)
-        return outputs.numpy(force=True)  # type: ignore[no-any-return]
+        return outputs.numpy(force=True)
 
 
 class BatchRunner:
     """Runs the module with every slot's weights in one pass, always of the same shape."""
 
-    def __init__(self, module: nn.Module, layout: Layout, slots: int, device: str) -> None:
+    def __init__(
+        self, module: nn.Module, layout: Layout, inputs: int, slots: int, device: str
+    ) -> None:
+        from torch.fx.experimental.proxy_tensor import make_fx
+
         self.slots, self._layout, self._device = slots, layout, device
         module.to(device)
-        self._stacks = {
-            name: value.new_zeros((slots, *value.shape))
-            for name, value in trainable(module).items()
-        }
+        stacks = {name: p.new_zeros((slots, *p.shape)) for name, p in trainable(module).items()}
+        self._stacks = list(stacks.values())
         module.requires_grad_(False)
 
-        def one(parameters: dict[str, Tensor], inputs: Tensor) -> Any:
-            return torch.func.functional_call(module, parameters, (inputs,))[0]
+        def one(parameters: dict[str, Tensor], row: Tensor) -> Any:
+            return torch.func.functional_call(module, parameters, (row,))[0]
 
-        self._forward = torch.vmap(one)
+        # vmap spends 150 microseconds a call in Python. Its recorded operations take a sixth.
+        example = torch.zeros(slots, inputs, device=device)
+        graph = make_fx(lambda batch: torch.vmap(one)(stacks, batch))(example)
+        self._forward = torch.jit.trace(graph, example, check_trace=False)
 
     def load(self, slot: int, weights: Vector) -> None:
         """Start an episode in a slot."""
-        parts = self._layout.split(weights).values()
-        for stack, values in zip(self._stacks.values(), parts, strict=True):
+        for stack, values in zip(self._stacks, self._layout.split(weights).values(), strict=True):
             stack[slot].copy_(torch.from_numpy(values))
 
     def forward(self, inputs: np.ndarray, live: np.ndarray) -> np.ndarray:
         """Return the outputs of the live slots."""
         batch = torch.from_numpy(inputs).to(self._device, copy=True)
-        outputs: np.ndarray = self._forward(self._stacks, batch).numpy(force=True)
-        return outputs[live]
+        # The optimiser would change the rounding after some calls.
+        with torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
+            return self._forward(batch).numpy(force=True)[live]
+
+
+def batch_runner(
+    module: nn.Module, layout: Layout, inputs: int, slots: int, single: SingleRunner
+) -> BatchRunner | None:
+    """Return a batch runner, if the module allows one that agrees with `single`."""
+    with warnings.catch_warnings(action="ignore"), one_thread():
+        try:
+            runner = BatchRunner(module, layout, inputs, slots, single.device)
+        except Exception:  # Tracing fails in many ways, for example on a branch on a tensor.
+            return None
+        weights = add_noise(layout.initial(0), 0.01, 1)
+        rows, first = standard_noise(slots * inputs, 2).reshape(slots, inputs), np.zeros(1, int)
+        runner.load(0, weights)
+        single.load(0, weights)
+        agrees = np.allclose(
+            runner.forward(rows, first), single.forward(rows[:1], first), 1e-3, 1e-4
+        )
+    return runner if agrees else None

@@ -61,7 +61,7 @@ def complete(config: Config, sees_pictures: bool) -> Config:
     if config.anneal_rate is not None and config.schedule not in (None, "annealed"):
         config = replace(config, anneal_rate=None)
     has_budget = config.stop_steps is not None or config.stop_seconds is not None
-    defaults = own | {
+    defaults: dict[str, Any] = own | {
         "algorithm": algorithm,
         "seed": secrets.randbelow(1_000_000),
         "scaling": None if config.start else "none" if sees_pictures else "running",

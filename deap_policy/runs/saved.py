@@ -75,7 +75,7 @@ def plot_saved(
     if len(paths) == 1 and y == "avg":
         run = RunDirectory(folder)
         goal = _goal_of(run) if paths[0].is_dir() and chapter is None else None
-        ax = plot_logbook(*logbooks.values(), new_axes(), x=x, goal=goal, chapter=chapter)
+        ax = plot_logbook(logbooks[str(paths[0])], new_axes(), x=x, goal=goal, chapter=chapter)
     else:
         ax = plot_runs(logbooks, new_axes(), x=x, y=y if chapter is None else f"{chapter}/{y}")
     save_plot(ax, out)

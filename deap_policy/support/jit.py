@@ -57,6 +57,7 @@ def _contents(value: Any, names: tuple[str, ...], seen: set[int]) -> Iterator[by
             names = tuple(_names(value.__code__))
             used = [value.__globals__[name] for name in names if name in value.__globals__]
             cells = [cell.cell_contents for cell in value.__closure__ or ()]
+            yield str(value.__module__).encode()  # Loading cached code imports this module.
             yield from _contents([value.__code__, value.__defaults__, used, cells], names, seen)
     elif isinstance(value, CodeType):
         yield value.co_code

@@ -53,4 +53,4 @@ def centred_ranks(scores: np.ndarray) -> np.ndarray:
     """Replace scores by their ranks, spread from -0.5 to 0.5. Ties share their mean rank."""
     ordered = np.sort(scores, axis=None)
     ranks = (np.searchsorted(ordered, scores) + np.searchsorted(ordered, scores, "right") - 1) / 2
-    return ranks / (scores.size - 1) - 0.5  # type: ignore[no-any-return]
+    return ranks / (scores.size - 1) - 0.5

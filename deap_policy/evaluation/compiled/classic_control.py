@@ -45,8 +45,8 @@ def _continuous_mountain_car(state: Numbers, action: Numbers) -> Step:
     position: Any = f32(state[0])
     slope = f32(0.0025 * sincos(f32(3) * position)[1])
     thrust = f32(clamp(action[0], -1.0, 1.0)) * f32(0.0015)
-    speed = clamp(f32(state[1]) + (thrust - slope), f32(-0.07), f32(0.07))  # type: ignore[arg-type]
-    position = clamp(position + speed, f32(-1.2), f32(0.6))  # type: ignore[arg-type]
+    speed = clamp(f32(state[1]) + (thrust - slope), f32(-0.07), f32(0.07))
+    position = clamp(position + speed, f32(-1.2), f32(0.6))
     speed = 0.0 if (position == f32(-1.2)) & (speed < 0) else speed
     arrived = (position >= f32(0.45)) & (speed >= 0)
     return (position, speed), (position, speed), 100.0 * arrived - 0.1 * action[0] ** 2, arrived

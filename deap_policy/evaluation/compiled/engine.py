@@ -49,7 +49,7 @@ class CompiledEngine:
         self._stepper = compile_stepper(dynamics, self._rows, isinstance(decoding, int))
         self._sources = pack(mlp).sources
         self._inputs = mlp.layers[0].inputs
-        self._sizes = (self._rows.count, self._inputs, len(self._sources), scratch_size(mlp))
+        self._sizes = (self._rows.total, self._inputs, len(self._sources), scratch_size(mlp))
         self._workspaces: list[tuple[np.ndarray, ...]] = []
         self._no_scaling = np.repeat(np.array([[0], [1]], np.float32), self._inputs, axis=1)
         self._step_cost = _STEP_COST + _WEIGHT_COST * len(self._sources)
@@ -146,7 +146,7 @@ class CompiledEngine:
 
     def _start(self, seed: int) -> np.ndarray:
         observation, _ = self._env.reset(seed=seed)
-        return start_column(self._rows.count, observation, self._dynamics.state(self._env))
+        return start_column(self._rows.total, observation, self._dynamics.state(self._env))
 
 
 @cache

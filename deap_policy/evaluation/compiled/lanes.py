@@ -25,7 +25,7 @@ class Rows(NamedTuple):
 
     action: int
     state: int
-    count: int
+    total: int
 
     @classmethod
     def of(cls, observations: int, actions: int, states: int) -> "Rows":

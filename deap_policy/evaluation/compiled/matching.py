@@ -110,7 +110,10 @@ def _differs(value: Any, expected: Any) -> bool:
         return value != expected
     if isinstance(value, list | tuple) and isinstance(expected, list | tuple):
         return len(value) != len(expected) or any(map(_differs, value, expected))
-    if type(value) is type(expected) and type(value).__eq__ is object.__eq__:
+    if (
+        type(value) is type(expected)
+        and inspect.getattr_static(type(value), "__eq__") is object.__eq__
+    ):
         # Such objects cannot be compared; only functions have something to go by.
         return getattr(value, "__code__", None) != getattr(expected, "__code__", None)
     return not data_equivalence(value, expected, exact=True)
@@ -129,7 +132,7 @@ def _first_difference(
     for _ in range(steps):
         action = action_space.sample() if generator.random() < 0.1 else action
         state = dynamics.state(env.unwrapped)
-        column = start_column(rows.count, observation, state)
+        column = start_column(rows.total, observation, state)
         column[rows.action : rows.state] = action
         table = np.repeat(column[:, None], LANES, axis=1)
         outcome = stepper(table.ctypes.data_as(stepper.argtypes[0]), 1.0, math.inf)

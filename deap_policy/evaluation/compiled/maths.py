@@ -32,7 +32,7 @@ def sincos(angle: float) -> tuple[float, float]:
 @_inline
 def wrap_angle(angle: float) -> float:
     """Return the same angle between -pi and pi."""
-    return angle - 2 * math.pi * np.rint(angle * (1 / (2 * math.pi)))  # type: ignore[no-any-return]
+    return angle - 2 * math.pi * np.rint(angle * (1 / (2 * math.pi)))
 
 
 @_inline

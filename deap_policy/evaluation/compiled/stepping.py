@@ -63,12 +63,12 @@ def compile_stepper(dynamics: Dynamics, rows: Rows, is_discrete: bool) -> Any:
                 ACTION=rows.action,
                 ACTIONS=rows.state - rows.action,
                 STATE=rows.state,
-                STATES=rows.count - rows.state,
+                STATES=rows.total - rows.state,
             )
         except NumbaError as error:
             raise UsageError(
                 "Numba cannot compile the dynamics (its reason is chained to this error): step "
-                f"must return (tuple of {rows.count - rows.state} numbers, tuple of "
+                f"must return (tuple of {rows.total - rows.state} numbers, tuple of "
                 f"{rows.action - OBSERVATION} numbers, reward, terminated), and its helpers "
                 "need @numba.njit."
             ) from error
@@ -102,7 +102,7 @@ def _step_lanes(table: Any, discount: float, max_steps: float) -> int:
         )  # Denormals are slow.
         ended = is_live & (bool(terminated) | (steps >= max_steps) | (not abs(total) < np.inf))
         table[ENDED * LANES + lane] = 1.0 if ended else 0.0
-        some_ended |= np.int64(ended)
+        some_ended |= int(ended)
     return RUNNING + some_ended
 
 
@@ -125,7 +125,9 @@ def _read(_: Any, table: Any, first: Any, count: Any) -> tuple[Any, Callable[...
 @intrinsic(prefer_literal=True)
 def _write(_: Any, table: Any, first: Any, count: Any, values: Any, wanted: Any) -> Any:
     """Write a tuple of `count` numbers of any types down one lane, if `wanted`."""
-    if not isinstance(values, types.BaseTuple) or len(values) != count.literal_value:
+    if not isinstance(values, types.BaseTuple) or len(values) != getattr(
+        count, "literal_value", None
+    ):
         return None
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:

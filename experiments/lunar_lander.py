@@ -1,0 +1,22 @@
+"""Land a spacecraft between two flags. Needs the box2d extra."""
+
+import deap_policy as dp
+
+PRESETS = {
+    "tuned": dp.Config(
+        env="LunarLander-v3",
+        hidden=(8,),
+        activation="tanh",
+        scaling="none",
+        algorithm="cma-es",
+        population=48,
+        sigma=0.5,
+        episodes=5,
+        validation_episodes=100,
+        stop_steps=15_000_000,
+        stop_when_solved=False,
+    ),
+}
+
+if __name__ == "__main__":
+    dp.run_experiment(PRESETS, __doc__)

@@ -1,0 +1,22 @@
+"""Teach a three-link swimmer to swim, with a linear policy. Needs the mujoco extra."""
+
+import deap_policy as dp
+
+PRESETS = {
+    "tuned": dp.Config(
+        env="Swimmer-v5",
+        hidden=(),
+        scaling="none",
+        action_mapping="clip",
+        algorithm="cma-es",
+        population=16,
+        sigma=1.0,
+        episodes=1,
+        validation_episodes=8,
+        stop_steps=1_940_000,
+        stop_when_solved=False,
+    ),
+}
+
+if __name__ == "__main__":
+    dp.run_experiment(PRESETS, __doc__)

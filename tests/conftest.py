@@ -1,0 +1,18 @@
+import matplotlib
+import pytest
+
+from deap_policy.evaluation import workers
+
+matplotlib.use("Agg")
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def eager_workers(monkeypatch):
+    """Start worker processes however small the work is."""
+    monkeypatch.setattr(workers, "START_AFTER_SECONDS", 0)
+    monkeypatch.setattr(workers, "SHORTEST_TASK", 1e-9)

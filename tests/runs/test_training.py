@@ -1,0 +1,163 @@
+import json
+import random
+import shutil
+import signal
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import deap_policy as dp
+from deap_policy.cli import main
+from deap_policy.runs.config import Algorithm
+from deap_policy.runs.config_file import config_bytes
+from tests.helpers import Echo, Mixed, play, python, timeless
+
+SMALL = dp.Config(
+    env="Pendulum-v1",
+    hidden=(4,),
+    population=12,
+    generations=4,
+    validation_episodes=4,
+    test_episodes=5,
+    seed=0,
+)
+
+
+def outcome(directory):
+    return timeless(dp.load_logbook(directory)), Path(directory, "policy.safetensors").read_bytes()
+
+
+def contents(directory):
+    return {path.name: path.read_bytes() for path in Path(directory).glob("[!.]*")}
+
+
+def test_a_run_directory_is_complete_and_its_score_true():
+    summary = dp.train(SMALL, "run")
+    assert contents("run").keys() == {
+        *("config.toml", "logbook.csv", "fitness.png", "summary.json"),
+        *("policy.safetensors", "checkpoint.safetensors"),
+    }
+    policy = dp.load_policy("run/policy.safetensors")
+    returns = [play(policy, "Pendulum-v1", 1_000_000 + n)[0] for n in range(5)]
+    test = json.loads(Path("run/summary.json").read_text())["test"]
+    assert test == summary["test"]
+    assert (test["mean"], test["std"]) == pytest.approx(
+        (np.mean(returns), np.std(returns)), rel=1e-3
+    )
+
+
+@pytest.mark.parametrize("algorithm", get_args(Algorithm))
+def test_a_moved_run_resumes_as_if_unbroken(algorithm):
+    config = replace(SMALL, algorithm=algorithm)
+    dp.train(config, "whole")
+    dp.train(replace(config, generations=2), "first")
+    shutil.move("first", "moved")
+    main(["resume", "moved", "--generations", "4", "--workers", "1"])
+    assert outcome("moved") == outcome("whole")
+
+
+KILLABLE = """
+import sys
+from deap_policy.algorithms import checkpoints
+from deap_policy.cli import main
+checkpoints.SHORTEST_INTERVAL = checkpoints.INTERVAL_PER_COST = 0
+main(sys.argv[1:])
+"""
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "ending", "code"),
+    [
+        ("novelty", signal.SIGKILL, -9),
+        ("cma-es", signal.SIGKILL, -9),
+        ("cross-entropy", signal.SIGTERM, 143),
+        ("pgpe", signal.SIGINT, 130),
+    ],
+)
+def test_a_run_survives_signals_and_keeps_others_out(algorithm, ending, code):
+    config = replace(SMALL, algorithm=algorithm, generations=60)
+    Path("config.toml").write_bytes(config_bytes(replace(config, generations=10**6)))
+    dp.train(config, "whole")
+    with python(
+        "-c", KILLABLE, "train", "--config", "config.toml", "--out", "run", background=True
+    ) as process:
+        assert any(line.startswith("2 ") for line in process.stdout)
+        time.sleep(random.Random(algorithm).random() / 100)
+        process.send_signal(signal.SIGSTOP)
+        with pytest.raises(SystemExit, match="Another run is using"):
+            main(["resume", "run"])
+        process.send_signal(ending)
+        process.send_signal(signal.SIGCONT)
+        assert "Traceback" not in process.communicate()[1]
+    assert process.returncode == code
+    total = max(60, len(dp.load_logbook("run")) + 1)
+    for directory in ("run", "whole"):
+        main(["resume", directory, "--generations", str(total), "--workers", "1"])
+    assert outcome("run") == outcome("whole")
+
+
+def test_no_run_overwrites_or_falsifies_another():
+    dp.train(SMALL, "run")
+    before = contents("run")
+    for arguments, message in [
+        (["train", "Pendulum-v1", "--out", "run"], "already holds a run"),
+        (["resume", "run", "--episodes", "9"], "episodes = 3"),
+        (["resume", "run", "--seed", "1"], "seed = 0"),
+    ]:
+        with pytest.raises(SystemExit, match=message):
+            main(arguments)
+    assert contents("run") == before
+    assert dp.train(SMALL)["directory"] != dp.train(SMALL)["directory"]
+
+
+def test_a_refused_setting_leaves_the_directory_usable():
+    with pytest.raises(dp.UsageError, match="parents"):
+        dp.train(replace(SMALL, parents=99), "run")
+    assert dp.train(SMALL, "run")["generation"] == 4
+
+
+def test_a_run_with_own_code_resumes_by_its_script_and_plots_without_it():
+    own, config = {"env": Echo, "network": Mixed()}, replace(SMALL, env="", hidden=None, seed=None)
+    seed = dp.train(replace(config, generations=2), "run", **own)["seed"]
+    with pytest.raises(SystemExit, match="run its script again"):
+        main(["resume", "run"])
+    main(["plot", "run", "--out", "plot.pdf"])
+    dp.train(config, "run", **own)
+    dp.train(replace(config, seed=seed), "whole", **own)
+    assert outcome("run") == outcome("whole")
+    assert Path("plot.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_a_run_from_a_trained_policy_keeps_its_own_copy():
+    dp.train(SMALL, "first")
+    dp.train(replace(SMALL, start="first/policy.safetensors", generations=1), "second")
+    shutil.rmtree("first")
+    main(["resume", "second", "--generations", "2"])
+    assert len(dp.load_logbook("second")) == 3
+
+
+def test_a_comparison_skips_finished_runs_and_continues_broken_ones(capsys):
+    config = replace(SMALL, env="CartPole-v1", sigma=0.3)
+    rows = dp.compare(config, ["ars", "random"], 4, 9000, "out")
+    summaries = [
+        json.loads(path.read_text()) for path in sorted(Path().glob("out/*/ars/*/summary.json"))
+    ]
+    assert rows[0]["iqm"] == pytest.approx(
+        stats.trim_mean([s["test"]["mean"] for s in summaries], 0.25)
+    )
+    assert rows[0]["solved"] == np.mean([s["test"]["mean"] >= 475 for s in summaries])
+    for path in Path().glob("out/*/*/*/logbook.csv"):
+        assert [steps >= 9000 for steps in dp.load_logbook(path).select("steps")].count(True) == 1
+    Path("out/CartPole-v1/ars/seed-1/summary.json").unlink()
+    capsys.readouterr()
+    again = dp.compare(config, ["ars", "random"], 4, 9000, "out")
+    assert capsys.readouterr().out.count("already done") == 7
+    assert [row["iqm"] for row in again] == [row["iqm"] for row in rows]
+    assert len(Path("out/results.csv").read_text().splitlines()) == 3
+    with pytest.raises(dp.UsageError, match="larger budget"):
+        dp.compare(config, ["ars"], 4, 100, "out")
