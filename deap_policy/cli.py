@@ -83,7 +83,7 @@ class Compare:
     """The algorithms."""
     seeds: int = 5
     """How many training seeds each one gets."""
-    steps: float = 1e6
+    steps: float = 1e7
     """The budget of each run."""
     config: Path | None = None
     """A TOML file of shared settings, which flags override."""

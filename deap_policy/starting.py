@@ -11,7 +11,7 @@ from deap_policy.lineage import Lineage
 from deap_policy.operators.mutation import mutSigmaNoise
 from deap_policy.operators.noise import Noise
 from deap_policy.policies.network import Network
-from deap_policy.policies.policy import Policy, read_policy
+from deap_policy.policies.policy import Policy, load_policy
 from deap_policy.policies.scaling import Scaling
 from deap_policy.support.errors import UsageError, check_count, check_memory
 from deap_policy.support.gaussian import Vector, draw_seed
@@ -61,25 +61,28 @@ class Nursery:
         return first + [toolbox.individual() for _ in range(n - len(first))]
 
 
-def load_start(start: Any, network: Network) -> tuple[Vector, Scaling | None]:
-    """Return the weights and scaling of a `state_dict`, a `Policy` or a policy file.
-
-    A network with buffers or frozen parameters takes those too.
-    """
+def open_start(start: Any, network: Any) -> Any:
+    """Return `start` as a `Policy`, a dict of weights, or None."""
     if isinstance(start, str | os.PathLike):
-        contents = read_policy(start)
-        state = contents["weights"] | contents["blueprint"]["network"].get("constants", {})
-        scaling = contents["scaling"] and Scaling(**contents["scaling"])
-    elif isinstance(start, Policy):
-        own = start.blueprint.network
-        state = own.layout.split(start.weights) | own.describe().get("constants", {})
-        scaling = start.scaling
-    elif isinstance(start, Mapping):
-        state, scaling = dict(start), getattr(start, "scaling", None)
-    else:
+        return load_policy(start, None if isinstance(network, str) else network)
+    if not (start is None or isinstance(start, Policy | Mapping)):
         raise UsageError(
             f"start must be a state_dict, a Policy or a policy's path, not {type(start)}."
         )
+    return start
+
+
+def load_start(start: Any, network: Network) -> tuple[Vector | None, Scaling | None]:
+    """Return the weights and scaling of what `open_start` returned.
+
+    A network with buffers or frozen parameters takes those too.
+    """
+    if start is None:
+        return None, None
+    state, scaling = start, getattr(start, "scaling", None)
+    if isinstance(start, Policy):
+        own = start.blueprint.network
+        state = own.layout.split(start.weights) | own.describe().get("constants", {})
     layout = network.layout
     if missing := [name for name in layout.shapes if name not in state]:
         raise UsageError(

@@ -4,6 +4,7 @@ import hashlib
 import math
 import random
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,10 @@ from deap_policy.operators.crossover import cxLayerSwap
 from deap_policy.operators.mutation import mutSigmaNoise
 from deap_policy.operators.noise import Noise, Sigma, spread
 from deap_policy.operators.schedules import Schedule
-from deap_policy.policies.blueprint import Blueprint, design
+from deap_policy.policies.blueprint import Blueprint, design, redesign
 from deap_policy.policies.policy import Policy
 from deap_policy.policies.scaling import initial_scaling
-from deap_policy.starting import Nursery, load_start
+from deap_policy.starting import Nursery, load_start, open_start
 from deap_policy.support.errors import UsageError, check_count, check_positive
 from deap_policy.support.seeding import MAX_SEED, seed_globals
 from deap_policy.weights import clone, vector_of
@@ -101,7 +102,8 @@ def make_toolbox(
             or `"clip"`, the default of your own.
         action_noise: Above 0, actions are sampled, seeded by the episode: this is the temperature
             of a softmax over discrete choices, and the standard deviation of continuous outputs.
-        start: Trained weights to start from: a `state_dict`, a `Policy`, or a policy's path.
+        start: Trained weights to start from: a `state_dict`, a `Policy`, or a policy's path. A
+            policy brings its network, scaling and action mapping along.
         compact: Whether individuals are `CompactIndividual`s, which hold only seeds.
         device: A torch device for the forward passes, such as `"cuda"`.
         timeout: Seconds after which an episode of the Gymnasium engine counts as hung.
@@ -128,10 +130,12 @@ def make_toolbox(
 
     environment, instance = resolve(env, env_kwargs, wrappers, max_steps)
     with instance:
-        blueprint = design(
+        start = open_start(start, network)
+        plan = partial(redesign, start.blueprint) if isinstance(start, Policy) else design
+        blueprint = plan(
             instance.observation_space,
             instance.action_space,
-            network,
+            network=network,
             hidden=hidden,
             activation=activation,
             action_mapping=action_mapping,
@@ -139,9 +143,7 @@ def make_toolbox(
             device=device,
         )
         layout = blueprint.network.layout
-        weights, trained_scaling = (
-            (None, None) if start is None else load_start(start, blueprint.network)
-        )
+        weights, trained_scaling = load_start(start, blueprint.network)
         is_running = isinstance(scaling, str) and scaling == "running"
         first_scaling = initial_scaling(
             "none" if scaling is None else scaling, instance.observation_space
@@ -175,6 +177,8 @@ def make_toolbox(
         validation_episodes=validation_episodes,
         seed=seed,
     )
+    if is_running and trained_scaling is not None:
+        evaluator.trust_scaling()
     nursery = Nursery(blueprint.network, noise, tuple(map(float, objectives)), weights, compact)
     seed_globals(seed)
     noise.centre = nursery.origin()
@@ -206,7 +210,7 @@ def make_toolbox(
         "seed": given_seed,
         "env": environment.name,
         "env_kwargs": environment.describe()["kwargs"],
-        "wrappers": list(map(_name_of, wrappers)),
+        "wrappers and arguments": [*map(_name_of, wrappers), *environment.makeup],
         "max_steps": environment.max_steps,
         "network": toolbox.description["network"],
         "engine": chosen.name,

@@ -218,9 +218,8 @@ def assign(individual: Any, vector: Vector, names: Iterable[str] | None = None) 
     """Set the named parameters, or all, from a vector that nobody changes afterwards."""
     if isinstance(individual, CompactIndividual):
         individual.refuse_change()
-    layout = layout_of(individual)
     if not is_packed(individual):
-        parts = layout.split(vector)
+        parts = layout_of(individual).split(vector)
         for name in parts if names is None else names:
             old = individual[name]
             is_tensor = hasattr(old, "new_tensor")
@@ -229,16 +228,16 @@ def assign(individual: Any, vector: Vector, names: Iterable[str] | None = None) 
     elif names is None:
         individual.genome = vector
     else:
-        merged = individual.genome.copy()
+        merged, layout = individual.genome.copy(), individual.layout
         for name in names:
             merged[layout.slices[name]] = vector[layout.slices[name]]
         individual.genome = merged
 
 
 def with_weights(template: Any, vector: np.ndarray) -> Any:
-    """Return a new, unscored individual of the template's class with these weights."""
+    """Return a new, unscored individual of the template's class, which takes over the vector."""
     individual = clone(template)
-    assign(individual, vector.astype(np.float32))
+    assign(individual, np.asarray(vector, np.float32))
     del individual.fitness.values
     individual.behaviour = individual.scaling = None
     return individual

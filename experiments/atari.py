@@ -27,10 +27,11 @@ PUBLICATION = dp.Config(
 )
 
 PRESETS = {
-    # Half an hour: a smaller network, more and smaller generations, and v5's sticky actions.
+    # Half an hour: a smaller network and population, shorter episodes, and sticky actions.
     "laptop": replace(
         PUBLICATION,
         env_kwargs={},
+        max_steps=1000,
         network="cnn",
         hidden=(128,),
         population=100,

@@ -15,8 +15,8 @@ PRESETS = {
         population=64,
         parents=4,
         episodes=1,
-        validation_episodes=5,
-        stop_steps=11_900_000,
+        validation_episodes=20,
+        stop_steps=11_800_000,
     ),
 }
 

@@ -3,6 +3,7 @@ import random
 import warnings
 from functools import partial
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -11,7 +12,7 @@ from gymnasium import spaces
 from torch import nn
 
 import deap_policy as dp
-from tests.helpers import Echo, cartpole, python, timeless
+from tests.helpers import Echo, Mixed, cartpole, python, timeless
 
 creator.create("Higher", base.Fitness, weights=(1.0,))
 creator.create("Own", dict, fitness=creator.Higher)
@@ -174,7 +175,29 @@ def test_starting_from_trained_weights():
         assert again.test(first) == toolbox.test(trained)
     assert cartpole(start=dict(trained)).population(1) == [trained]
     with pytest.raises(dp.UsageError, match="shape"):
-        cartpole(hidden=[9], start="policy")
+        cartpole(hidden=[9], start=dict(trained))
+
+
+@pytest.mark.parametrize(
+    "options", [{"activation": "tanh"}, {"network": "gru"}, {"network": Mixed(3, 1)}]
+)
+def test_a_starting_policy_keeps_its_meaning(options):
+    toolbox = dp.make_toolbox("Pendulum-v1", action_mapping="clip", max_steps=20, **options)
+    policy = toolbox.policy(trained := toolbox.individual())
+    again = dp.make_toolbox("Pendulum-v1", start=policy, max_steps=20)
+    assert again.test(again.population(1)[0], 3) == toolbox.test(trained, 3)
+    with pytest.raises(dp.UsageError, match="was trained as"):
+        dp.make_toolbox("Pendulum-v1", hidden=[32], start=policy)
+
+
+def test_a_threshold_holds_only_for_the_published_task():
+    def goal(env, **options):
+        return dp.make_toolbox(env, **options).noise.goal
+
+    assert goal("MountainCar-v0") == goal(lambda: gym.make("MountainCar-v0")) == -110
+    assert goal("MountainCar-v0", max_steps=100) is None
+    assert goal(lambda: gym.make("MountainCar-v0", max_episode_steps=100)) is None
+    assert goal(lambda: gym.make("MountainCar-v0", goal_velocity=0.01)) is None
 
 
 @pytest.mark.parametrize(
@@ -207,6 +230,7 @@ def test_starting_from_trained_weights():
         ("CartPole-v1", {"scaling": ([0, 0], 1)}, "1 or 4"),
         ("CartPole-v1", {"objectives": (1, -1)}, "fitness="),
         ("CartPole-v1", {"env_kwargs": {"gravity": 1}}, "env_kwargs"),
+        ("FrozenLake-v1", {"env_kwargs": {"map_name": "9x9"}}, "env_kwargs"),
         ("CartPole-v1", {"device": "cuda:99"}, "drop device="),
     ],
 )

@@ -1,6 +1,7 @@
 """Differential evolution."""
 
 import random
+from collections.abc import Iterator
 from typing import Any, Unpack
 
 import numpy as np
@@ -36,9 +37,11 @@ def eaDifferential(
     It calls the slots `clone`, `map` and `evaluate`, and `next_episodes` if it is there. Targets
     are scored again beside their trials, so a generation takes twice the population in
     evaluations. Differences cannot move a weight on which all agree, such as a bias that starts
-    at 0, so the first population gets noise there. The algorithm is from Storn and Price, "Differential Evolution - A Simple and
-    Efficient Heuristic for Global Optimization over Continuous Spaces", where `scale` is F and
-    `crossover` is CR. The other arguments and the result are those of `eaSimple`.
+    at 0, so the first population gets noise there.
+
+    The algorithm is from Storn and Price, "Differential Evolution - A Simple and Efficient
+    Heuristic for Global Optimization over Continuous Spaces", where `scale` is F and `crossover`
+    is CR. The other arguments and the result are those of `eaSimple`.
     """
     check_population(population, least=4)
     check_slots(toolbox, "clone")
@@ -48,23 +51,15 @@ def eaDifferential(
     )
     layout = layout_of(population[0])
 
-    def trial_for(index: int, current: Population, vectors: list[Any]) -> Any:
-        others = random.sample(range(len(current) - 1), 3)
-        a, b, c = (vectors[other + (other >= index)] for other in others)
-        from_donor = np.random.random(layout.size) < crossover
-        from_donor[random.randrange(layout.size)] = True
-        trial = toolbox.clone(current[index])
-        assign(trial, np.where(from_donor, a + scale * (b - c), vectors[index]))
-        return trial
-
     def step(generation: Generation, current: Population) -> Population:
         if not generation.number:
             _spread_out(current)
             generation.score(current)
             return current
+        targets, trials = (list(map(toolbox.clone, current)) for _ in range(2))
         vectors = [vector_of(each, layout) for each in current]
-        trials = [trial_for(index, current, vectors) for index in range(len(current))]
-        targets = list(map(toolbox.clone, current))
+        for trial, vector in zip(trials, _trial_vectors(vectors, scale, crossover), strict=True):
+            assign(trial, vector)
         generation.score(targets + trials)
         pairs = zip(targets, trials, strict=True)
         return [target if trial.fitness < target.fitness else trial for target, trial in pairs]
@@ -72,6 +67,21 @@ def eaDifferential(
     rows = check_count("ngen", ngen, 0) + 1
     own = {"loop": "eaDifferential", "scale": scale, "crossover": crossover}
     return evolve(step, population, toolbox, rows, stats, halloffame, verbose, controls, **own)
+
+
+def _trial_vectors(vectors: list[Any], scale: float, crossover: float) -> Iterator[np.ndarray]:
+    count, size = len(vectors), len(vectors[0])
+    # Two random bytes for each weight cost a quarter of what a random float does.
+    draws = np.frombuffer(np.random.bytes(2 * count * size), np.uint16).reshape(count, size)
+    from_target = draws >= crossover * 2**16
+    from_target[np.arange(count), np.random.randint(size, size=count)] = False
+    for index, target in enumerate(vectors):
+        a, b, c = (
+            vectors[other + (other >= index)] for other in random.sample(range(count - 1), 3)
+        )
+        donor = a + scale * (b - c)
+        np.putmask(donor, from_target[index], target)
+        yield donor
 
 
 def _spread_out(population: Population) -> None:

@@ -71,11 +71,13 @@ def evolve(
             with a `state_dict` are saved instead. The Logbook's sigma is `float(noise)`.
 
     Returns:
-        The population and the Logbook, which has the attributes `goal`, `stop_reason` and `solved`.
+        The population and the Logbook, with its attributes `goal`, `stop_reason`, `solved` and
+        `interrupted`.
     """
     stop, callbacks = as_stop(controls.get("stop")), _checked_callbacks(controls)
     logbook = new_logbook(stats)
     logbook.goal, logbook.stop_reason, logbook.solved = stop.goal, None, False
+    logbook.interrupted = False
     evaluator, checkpoint, verdict = getattr(toolbox, "evaluator", None), None, None
     noise = algorithm.pop("noise", None)
     if verbose and getattr(toolbox, "notice", None):
@@ -126,7 +128,7 @@ def evolve(
         except KeyboardInterrupt:
             population[:] = whole
             load_logbook_state(logbook, logbook_state(logbook, recorded))
-            verdict = Verdict("it was interrupted")
+            verdict, logbook.interrupted = Verdict("it was interrupted"), True
             if not in_notebook():  # In a script, Ctrl-C is meant for the whole program.
                 interrupt = Interrupted()
                 interrupt.population, interrupt.logbook = population, logbook

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -58,14 +59,29 @@ def add_row(logbook: Any, row: Mapping[str, Any]) -> None:
             add_row(logbook.chapters[name], counts | chapter)
 
 
-def logbook_state(logbook: Any, rows: int) -> dict[str, Any]:
-    """Return the first rows of a Logbook and of its chapters, as plain data."""
-    chapters = {name: logbook_state(chapter, rows) for name, chapter in logbook.chapters.items()}
-    return {"rows": logbook[:rows], "chapters": chapters}
+def logbook_state(logbook: Any, count: int) -> dict[str, Any]:
+    """Return the first rows of a Logbook and of its chapters, as plain data.
+
+    Runs of rows with the same names are stored by column, and numbers as arrays: as text, a long
+    Logbook would be slow to write, and too large for a file's header.
+    """
+    blocks = []
+    for names, rows in groupby(logbook[:count], tuple):
+        columns = zip(*(row.values() for row in rows), strict=True)
+        blocks.append(dict(zip(names, map(_compactly, columns), strict=True)))
+    chapters = {name: logbook_state(chapter, count) for name, chapter in logbook.chapters.items()}
+    return {"blocks": blocks, "chapters": chapters}
 
 
 def load_logbook_state(logbook: Any, state: Mapping[str, Any]) -> None:
     """Replace the rows of a Logbook and of its chapters."""
-    logbook[:] = state["rows"]
+    logbook.clear()
+    for block in state["blocks"]:
+        columns = [c.tolist() if isinstance(c, np.ndarray) else c for c in block.values()]
+        logbook.extend(dict(zip(block, row, strict=True)) for row in zip(*columns, strict=True))
     for name, chapter in state["chapters"].items():
         load_logbook_state(logbook.chapters[name], chapter)
+
+
+def _compactly(values: tuple[Any, ...]) -> Any:
+    return np.array(values) if set(map(type, values)) in ({int}, {float}, {np.float64}) else values

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 from deap_policy.algorithms.records import summarise
 from deap_policy.support.errors import UsageError, check_count, check_number, check_positive
 
+# If every episode fails before its first step, a budget of steps is never spent.
+_IDLE_GENERATIONS = 10
+
 
 class Verdict(NamedTuple):
     """Why a run stops, and whether that counts as solving its task."""
@@ -109,6 +112,11 @@ def _budget(column: str, limit: float) -> Stop:
     def check(_: Sequence[Any], logbook: Any) -> Verdict | None:
         if column not in logbook[-1]:
             raise UsageError(f"This toolbox does not count {column}: build it with make_toolbox.")
+        if (
+            len(logbook) > _IDLE_GENERATIONS
+            and logbook[-1][column] == logbook[-1 - _IDLE_GENERATIONS][column]
+        ):
+            return Verdict(f"no more {column} are being used")
         return (
             Verdict(f"{limit:,.10g} {column} were used") if logbook[-1][column] >= limit else None
         )

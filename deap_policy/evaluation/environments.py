@@ -42,6 +42,7 @@ class Environment:
         wrappers: Applied in order to what the source gives.
         max_steps: The engines end an episode here, if it has not ended by itself.
         threshold: The return at which the environment counts as solved, if it has one.
+        makeup: The wrappers and arguments that an instance shows, to tell two tasks apart.
     """
 
     name: str
@@ -50,6 +51,7 @@ class Environment:
     wrappers: Sequence[Callable[[Env], Env]]
     max_steps: int
     threshold: float | None = None
+    makeup: Sequence[str] = ()
 
     def make(self, **kwargs: Any) -> Env:
         """Return a new instance."""
@@ -103,8 +105,7 @@ def resolve(
         if "max_episode_steps" in kwargs:
             max_steps = max_steps or check_count("max_steps", kwargs["max_episode_steps"])
             del kwargs["max_episode_steps"]
-        own_steps = source.max_episode_steps
-        source.max_episode_steps = max_steps or own_steps
+        source.max_episode_steps = max_steps or source.max_episode_steps
         if source.namespace == "ALE" and not kwargs.keys() & {"frameskip", "obs_type"}:
             source.kwargs["frameskip"] = 1
             wrappers, default_steps = (atari.preprocess, *wrappers), atari.MAX_STEPS
@@ -118,35 +119,34 @@ def resolve(
     limit = min(
         (w._max_episode_steps for w in chain(instance) if type(w) is TimeLimit), default=None
     )
-    if not isinstance(env, str):
-        own_steps = limit
-        if limit and max_steps and max_steps > limit:
-            raise UsageError(
-                f"max_steps={max_steps} is past the environment's own limit of {limit} steps: "
-                "raise max_episode_steps where you make it."
-            )
-    spec = instance.unwrapped.spec
-    # A published threshold holds for the published task only.
-    is_published = spec and not kwargs and max_steps in (None, own_steps) and is_plain(instance)
-    name = env if isinstance(env, str) else spec.id if spec else type(instance.unwrapped).__name__
-    threshold = spec.reward_threshold if spec and is_published else None
-    steps = max_steps or limit or default_steps
-    return Environment(name, source, kwargs, wrappers, steps, threshold), instance
-
-
-def resolve_recorded(record: Mapping[str, Any]) -> tuple[Environment, Env]:
-    """Resolve what `Environment.describe` recorded. This imports no code of a user's."""
-    return resolve(recorded_id(record), record["kwargs"], (), record["max_steps"])
-
-
-def recorded_id(record: Mapping[str, Any]) -> str:
-    """Return the id in a file's record of its environment, unless that would run a user's code."""
-    if record.get("id") is None or ":" in record["id"]:
+    if not isinstance(env, str) and limit and max_steps and max_steps > limit:
         raise UsageError(
-            f"The environment {record.get('name')!r} needs your own code, which is never run "
-            "because a file says so: name it yourself, with --env module:Id or in Python."
+            f"max_steps={max_steps} is past the environment's own limit of {limit} steps: "
+            "raise max_episode_steps where you make it."
         )
-    return str(record["id"])
+    spec, steps = instance.unwrapped.spec, max_steps or limit or default_steps
+    name = env if isinstance(env, str) else spec.id if spec else type(instance.unwrapped).__name__
+    threshold = _threshold(instance, max_steps or limit)
+    makeup = [type(wrapper).__name__ for wrapper in chain(instance)]
+    makeup += [f"{k}={v!r}" for k, v in _arguments(spec).items() if " at 0x" not in repr(v)]
+    return Environment(name, source, kwargs, wrappers, steps, threshold, makeup), instance
+
+
+def _threshold(env: Env, max_steps: int | None) -> float | None:
+    """Return the published threshold, which holds for the published task only."""
+    spec = env.unwrapped.spec
+    published = gym.registry.get(spec.id) if spec else None
+    if published is None or not is_plain(env) or max_steps != published.max_episode_steps:
+        return None
+    return (
+        published.reward_threshold
+        if repr(_arguments(spec)) == repr(_arguments(published))
+        else None
+    )
+
+
+def _arguments(spec: registration.EnvSpec | None) -> dict[str, Any]:
+    return {k: v for k, v in sorted(spec.kwargs.items()) if k != "render_mode"} if spec else {}
 
 
 def chain(env: Env) -> Iterator[Any]:
@@ -200,10 +200,10 @@ def _first_instance(environment: Environment) -> Env:
             if mark in str(error).lower():
                 raise missing_extra(environment.name, extra) from error
         raise UsageError(f"Cannot make {environment.name}: {one_line(error)}") from error
-    except TypeError as error:
-        if "argument" not in str(error):
+    except (TypeError, ValueError, LookupError, AssertionError) as error:
+        if not environment.kwargs and "argument" not in str(error):
             raise
-        reason = one_line(error).partition(" was raised")[0]
+        reason = f"{type(error).__name__}: {one_line(error).partition(' was raised')[0]}"
         raise UsageError(f"Cannot make the environment ({reason}): check env_kwargs.") from error
     if not isinstance(instance, gym.Env):
         raise UsageError(f"env must give a gymnasium.Env, but it gave {type(instance)}.")

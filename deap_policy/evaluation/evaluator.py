@@ -24,6 +24,7 @@ VALIDATION_SEEDS = range(2_000_000, 3_000_000)
 TRAINING_SEEDS = range(3_000_000, 2**31)
 
 _LARGE_JOB = 1_000_000
+_TRUSTED_STEPS = 1_000_000
 
 
 class RemoteFitness(tuple[float, ...]):
@@ -131,6 +132,13 @@ class Evaluator:
         """Return the scaling that the individual was last scored with, or else the current one."""
         own = getattr(individual, "scaling", None) if self._tracks_observations else None
         return self.scaling if own is None else Scaling(*own)
+
+    def trust_scaling(self) -> None:
+        """Count the current scaling as many observations, so that new ones only refine it."""
+        offset, scale = np.array(self.scaling, np.float64)
+        variance = np.divide(1, scale**2, out=np.zeros_like(scale), where=scale != 0)
+        self._observed = _TRUSTED_STEPS
+        self._moments = _TRUSTED_STEPS * np.array([offset, variance + offset**2])
 
     def adopt(self, individual: Any, values: Any) -> None:
         """Count the episodes behind a fitness, if another process played them."""

@@ -1,5 +1,6 @@
 """From what a user passes as `workers` to a `concurrent.futures.Executor`."""
 
+import gc
 import os
 import weakref
 from concurrent.futures import Executor
@@ -33,6 +34,7 @@ class LocalProcesses:
         if self._executor is None:
             from loky import ProcessPoolExecutor
 
+            gc.collect()  # Ends the workers of toolboxes that were dropped without `close`.
             self._executor = ProcessPoolExecutor(
                 self.count,
                 timeout=_IDLE_SECONDS,

@@ -18,7 +18,13 @@ from deap_policy.policies.blueprint import Blueprint
 from deap_policy.support import progress
 from deap_policy.support.gaussian import Vector
 from deap_policy.support.jit import kernel
-from deap_policy.support.seeding import drawn_since, global_state, globals_kept, restore_globals
+from deap_policy.support.seeding import (
+    GENERATORS_LOCK,
+    drawn_since,
+    global_state,
+    globals_kept,
+    restore_globals,
+)
 from deap_policy.support.threads import one_thread
 
 SLOTS = 16
@@ -74,12 +80,14 @@ class GymnasiumEngine:
         rollout = Rollout.blank(job, self._actor.inputs.shape[1], self._stride)
         with one_thread():
             if self.habits.independent:
-                before = global_state()
+                with GENERATORS_LOCK:
+                    before = global_state()
                 self._play_together(job, _episodes(job, self._actor.slots), rollout)
-                if not drawn_since(before):
-                    return rollout
-                # The environment draws from the global generators, which the trials did not see.
-                restore_globals(before)
+                with GENERATORS_LOCK:
+                    if not drawn_since(before):
+                        return rollout
+                    # The environment draws from the global generators; the trials did not see it.
+                    restore_globals(before)
                 self.habits = self.habits._replace(independent=False)
                 return self.play(job)
             for episode in _episodes(job, self._actor.slots):

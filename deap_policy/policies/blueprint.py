@@ -70,9 +70,6 @@ def design(
     device: str | None = None,
 ) -> Blueprint:
     """Check a user's choices against the spaces, and fill in the rest. See `make_toolbox`."""
-    if isinstance(network, Blueprint):
-        network.check_fit(observation_space, action_space)
-        return network
     if network is None:
         network = "cnn" if is_image(observation_space) else "mlp"
     is_built_in = isinstance(network, str)
@@ -87,6 +84,34 @@ def design(
         network = _through_torch(network, observation_space, action_space, device)
     noise = check_number("action_noise", action_noise, 0)
     return Blueprint(observation_space, action_space, network, action_mapping, noise)
+
+
+def redesign(trained: Blueprint, observations: Space, actions: Space, **choices: Any) -> Blueprint:
+    """Do what `design` does, for weights that were trained with a blueprint.
+
+    What the user leaves open is taken from it. Another network would give the weights another
+    meaning, and is refused.
+    """
+    trained.check_fit(observations, actions)
+    known: Any = trained.network
+    if all(choices[name] is None for name in ("network", "hidden", "activation")):
+        is_mlp = isinstance(known, MLP)
+        choices["network"] = known if is_mlp else known.recipe or known.prototype
+        if not is_mlp and known.describe()["kind"] == "mlp":
+            choices["network"] = _mlp_from(known.describe())
+    choices["action_mapping"] = choices["action_mapping"] or trained.action_mapping
+    blueprint = design(observations, actions, **choices)
+    forms = [repr({**n.describe(), "constants": None}) for n in (known, blueprint.network)]
+    if forms[0] != forms[1]:
+        raise UsageError(
+            f"start was trained as {known}, not as {blueprint.network}: "
+            "leave out network=, hidden= and activation= to use its own."
+        )
+    return blueprint
+
+
+def _mlp_from(description: dict[str, Any]) -> MLP:
+    return MLP(tuple(Dense(**layer) for layer in description["layers"]))
 
 
 def rebuild(description: dict[str, Any], module: Any = None) -> Blueprint:
@@ -105,7 +130,7 @@ def rebuild(description: dict[str, Any], module: Any = None) -> Blueprint:
             "load it in Python with load_policy(path, network=...)."
         )
     elif stored["kind"] == "mlp":
-        network = MLP(tuple(Dense(**layer) for layer in stored["layers"]))
+        network = _mlp_from(stored)
         fan_ins = [layer.inputs for layer in network.layers] + [ActionDecoder(actions, "clip").size]
         if fan_ins != [input_size(observations)] + [layer.outputs for layer in network.layers]:
             raise UsageError("The policy's layers do not fit its spaces: copy the file again.")

@@ -89,13 +89,8 @@ def load_policy(path: PathLike, network: Any = None) -> Policy:
         path: A file that `Policy.save` wrote.
         network: An instance of the module, if the policy was trained with one of your own.
     """
-    contents = read_policy(path)
+    contents = read_data(path, "policy", FORMAT_VERSION)
     blueprint = rebuild(contents["blueprint"], network)
     weights = blueprint.network.layout.join(contents["weights"])
     scaling = contents["scaling"] and Scaling(**contents["scaling"])
     return Policy(blueprint, weights, scaling, contents["environment"])
-
-
-def read_policy(path: PathLike) -> dict[str, Any]:
-    """Return the contents of a policy file as plain data."""
-    return read_data(path, "policy", FORMAT_VERSION)

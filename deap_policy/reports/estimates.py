@@ -18,4 +18,4 @@ def interquartile_mean(values: np.ndarray) -> np.ndarray:
 def interval(values: np.ndarray) -> np.ndarray:
     """Return the two ends of the 95% percentile bootstrap interval of the interquartile mean."""
     picks = np.random.default_rng(0).integers(len(values), size=(len(values), _RESAMPLES))
-    return np.percentile(interquartile_mean(values[picks]), [2.5, 97.5], axis=0)
+    return np.percentile(interquartile_mean(values[picks]), [2.5, 97.5], axis=0, method="nearest")

@@ -12,8 +12,9 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from deap_policy.evaluation.environments import Env, Environment, resolve, resolve_recorded
+from deap_policy.evaluation.environments import Env, Environment, resolve
 from deap_policy.evaluation.evaluator import TEST_SEEDS
+from deap_policy.evaluation.recorded import recorded_task
 from deap_policy.policies.policy import Policy
 from deap_policy.support.errors import (
     UsageError,
@@ -58,7 +59,8 @@ def record(
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     if sys.platform == "linux":
         os.environ.setdefault("MUJOCO_GL", "egl")
-    environment, instance = resolve_recorded(policy.environment) if env is None else resolve(env)
+    env, kwargs, limit = recorded_task(policy.environment, env)
+    environment, instance = resolve(env, kwargs, (), limit)
     with instance:
         policy.blueprint.check_fit(instance.observation_space, instance.action_space)
     steps = environment.max_steps if max_steps is None else check_count("max_steps", max_steps)

@@ -14,11 +14,14 @@ from deap_policy.reports.estimates import interquartile_mean, interval
 from deap_policy.reports.logbooks import csv_bytes, load_logbook
 from deap_policy.reports.plots import plot_runs, save_plot
 from deap_policy.runs.config import Algorithm, Config
+from deap_policy.runs.config_file import read_config
 from deap_policy.runs.defaults import ALGORITHMS, for_algorithm
 from deap_policy.runs.directory import RunDirectory, safe_name
-from deap_policy.runs.training import settle, train
+from deap_policy.runs.training import environment_of, settle, train
 from deap_policy.support.errors import UsageError, check_choice, check_count, check_positive
 from deap_policy.support.storage import PathLike, write_atomically
+
+_LEAST_GENERATIONS, _LEAST_POPULATION = 10, 10
 
 Runs = dict[str, dict[str, list[RunDirectory]]]  # By environment, then algorithm.
 
@@ -71,7 +74,7 @@ def compare(
         groups: dict[str, list[RunDirectory]] = {}
         for algorithm in dict.fromkeys(algorithms):
             check_choice("Each algorithm", algorithm, list(ALGORITHMS))
-            config = settle(replace(for_algorithm(base, algorithm), **budget), None, own)
+            config = _within_budget(replace(for_algorithm(base, algorithm), **budget), out, own)
             for seed in dict.fromkeys(seeds):
                 directory = RunDirectory(out / safe_name(config.env) / algorithm / f"seed-{seed}")
                 plan.append((replace(config, seed=check_count("Each seed", seed, 0)), directory))
@@ -96,10 +99,28 @@ def compare(
     ]
     write_atomically(out / "results.csv", csv_bytes([rows[0], *(row.values() for row in rows)]))
     write_atomically(out / "results.md", _markdown(rows).encode())
-    _plot_curves(runs, steps, out / "curves.png")
+    _plot_curves(runs, out / "curves.png")
     if verbose:
         print(f"\n{_markdown(rows)}\nSaved the table and the curves in {out}")
     return rows
+
+
+def _within_budget(config: Config, out: Path, own: dict[str, Any]) -> Config:
+    """Settle a config, with a default population small enough to leave several generations."""
+    settled = settle(config, None, own)
+    if config.population is not None:
+        return settled
+    for earlier in sorted(
+        (out / safe_name(settled.env) / str(config.algorithm)).glob("*/config.toml")
+    ):
+        return settle(replace(config, population=read_config(earlier).population), None, own)
+    environment, instance = environment_of(config, own)
+    instance.close()
+    affordable = (config.stop_steps or 0) / (
+        _LEAST_GENERATIONS * environment.max_steps * (settled.episodes or 1)
+    )
+    population = min(settled.population or 0, max(_LEAST_POPULATION, int(affordable) // 2 * 2))
+    return settle(replace(config, population=population), None, own)
 
 
 def _check_budget(config: Config, directory: RunDirectory) -> None:
@@ -115,12 +136,15 @@ def _is_finished(config: Config, directory: RunDirectory) -> bool:
     stored = directory.stored_config()
     if stored is None or not directory.summary.exists():
         return False
-    is_same = replace(stored, workers=config.workers, start=config.start) == config
+    is_same = (
+        replace(stored, workers=config.workers, start=config.start, env_kwargs=config.env_kwargs)
+        == config
+    )
     return is_same and load_logbook(directory.logbook)[-1]["steps"] >= config.stop_steps
 
 
 def _test_score(summary: dict[str, Any]) -> float:
-    return math.nan if summary["test"]["mean"] is None else summary["test"]["mean"]
+    return -math.inf if summary["test"]["mean"] is None else summary["test"]["mean"]
 
 
 def _row(env: str, algorithm: str, directories: list[RunDirectory]) -> dict[str, Any]:
@@ -144,14 +168,15 @@ def _row(env: str, algorithm: str, directories: list[RunDirectory]) -> dict[str,
         "solved": float(np.mean([s["solved"] for s in summaries])) if has_goal else None,
         "steps_to_solve": median_cost("steps_to_goal"),
         "seconds_to_solve": median_cost("seconds_to_goal"),
+        "steps_used": max(summary["steps"] for summary in summaries),
     }
 
 
 def _markdown(rows: list[dict[str, Any]]) -> str:
     lines = [
         "| environment | algorithm | test score (IQM) | 95% interval | solved | steps to solve "
-        "| seconds to solve |",
-        "|---|---|---:|---:|---:|---:|---:|",
+        "| seconds to solve | most steps used |",
+        "|---|---|---:|---:|---:|---:|---:|---:|",
     ]
     for row in rows:
         cells = [
@@ -166,11 +191,11 @@ def _markdown(rows: list[dict[str, Any]]) -> str:
             ("seconds_to_solve", ".2f"),
         ):
             cells.append("-" if row[name] is None else format(row[name], form))
-        lines.append(f"| {' | '.join(cells)} |")
+        lines.append(f"| {' | '.join(cells)} | {row['steps_used']:,} |")
     return "\n".join(lines) + "\n"
 
 
-def _plot_curves(runs: Runs, steps: float, path: Path) -> None:
+def _plot_curves(runs: Runs, path: Path) -> None:
     figure = Figure(layout="constrained", figsize=(7.5, 3.8 * len(runs)))
     for ax, (env, groups) in zip(
         figure.subplots(len(runs), squeeze=False).flat, runs.items(), strict=True
@@ -181,6 +206,6 @@ def _plot_curves(runs: Runs, steps: float, path: Path) -> None:
         goal = next(iter(groups.values()))[0].read_summary()["goal"]
         plot_runs(logbooks, ax, x="steps", y="validation", goal=goal)
         ax.set_title(env, parse_math=False)
-        ax.set(xlim=(0, steps), ylabel="validation score")
+        ax.set(xlim=(0, None), ylabel="validation score")
         ax.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
     save_plot(ax, path)

@@ -7,7 +7,7 @@ from typing import Any
 from deap_policy.runs.config import Algorithm, Config
 from deap_policy.support.errors import UsageError
 
-UNLIMITED = 1_000_000_000
+_UNLIMITED = 1_000_000_000
 
 _NOISE: dict[str, Any] = {"sigma": None, "schedule": "adaptive", "anneal_rate": None}
 _ELITE: dict[str, Any] = {"parents": None, "candidates": 10, "elite_episodes": 30, "compact": False}
@@ -47,6 +47,12 @@ def for_algorithm(config: Config, algorithm: Algorithm) -> Config:
     return replace(config, algorithm=algorithm, **dropped)
 
 
+def generations_of(config: Config) -> int:
+    """Return the limit on generations. It is not recorded, so a resume with a budget lifts it."""
+    has_budget = config.stop_steps is not None or config.stop_seconds is not None
+    return (_UNLIMITED if has_budget else 300) if config.generations is None else config.generations
+
+
 def complete(config: Config, sees_pictures: bool) -> Config:
     """Return the config with a default for every setting that needs one."""
     is_cheap = config.env.partition("-")[0] in _CHEAP and config.engine != "gymnasium"
@@ -60,7 +66,6 @@ def complete(config: Config, sees_pictures: bool) -> Config:
             )
     if config.anneal_rate is not None and config.schedule not in (None, "annealed"):
         config = replace(config, anneal_rate=None)
-    has_budget = config.stop_steps is not None or config.stop_seconds is not None
     defaults: dict[str, Any] = own | {
         "algorithm": algorithm,
         "seed": secrets.randbelow(1_000_000),
@@ -69,7 +74,6 @@ def complete(config: Config, sees_pictures: bool) -> Config:
         "validation_episodes": 100 if is_cheap else 20,
         "finalists": 10 if is_cheap else 3,
         "test_episodes": 1000 if is_cheap else 100,
-        "generations": UNLIMITED if has_budget else 300,
     }
     if config.anneal_rate is not None:
         defaults["schedule"] = "annealed"
@@ -78,5 +82,5 @@ def complete(config: Config, sees_pictures: bool) -> Config:
     if "elite_episodes" in own:
         population = config.population or own["population"]
         defaults["parents"] = min(20, max(1, population // 5))
-        defaults["elite_episodes"] = 30 if is_cheap else 3
+        defaults["elite_episodes"] = min(30 if is_cheap else 3, max(1, population // 10))
     return replace(config, **{k: v for k, v in defaults.items() if getattr(config, k) is None})

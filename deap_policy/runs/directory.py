@@ -82,7 +82,7 @@ class RunDirectory:
         if config.start and stored.start and filecmp.cmp(config.start, stored.start, shallow=False):
             stored = replace(stored, start=config.start)
         for name, value in vars(config).items():
-            if name not in MAY_CHANGE and value != (then := getattr(stored, name)):
+            if name not in MAY_CHANGE and _plain(value) != _plain(then := getattr(stored, name)):
                 raise UsageError(
                     f"The run in {self.path} has {name} = {then!r}, and {value!r} would alter it: "
                     "keep that setting, or start a new run with another --out."
@@ -121,6 +121,11 @@ class RunDirectory:
         except (json.JSONDecodeError, KeyError, TypeError) as error:
             raise UsageError(f"{self.summary} is damaged: delete it and resume the run.") from error
         return summary
+
+
+def _plain(value: Any) -> Any:
+    """Return a value as a file gives it back: with lists for tuples."""
+    return json.loads(json.dumps(value, default=str))
 
 
 def safe_name(text: str) -> str:

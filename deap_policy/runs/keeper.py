@@ -19,14 +19,16 @@ _MARGIN = 3
 class Keeper:
     """A callback that validates each generation's leader, within a tenth of the run's steps.
 
-    The leader is a strategy's centre, the Deep GA's elite, or else the fittest individual.
+    The leader is a strategy's centre, the Deep GA's elite, or else the fittest individual. A
+    run's starting weights compete too, so that it never saves something worse.
 
     Attributes:
         best: The leader with the best validation score so far.
         score: That score.
     """
 
-    def __init__(self, toolbox: Any, elite_is_first: bool) -> None:
+    def __init__(self, toolbox: Any, elite_is_first: bool, start: Any) -> None:
+        self._start = start
         self._toolbox, self._elite_is_first = toolbox, elite_is_first
         self.best: Any = None
         self.score: Score | None = None
@@ -44,6 +46,8 @@ class Keeper:
         else:
             leader = clone(population[0] if self._elite_is_first else best_first(population)[0])
         before = evaluator.steps
+        if self._start is not None and len(logbook) == 1:
+            self._consider([self._start], row)
         row["validation"] = self._consider([leader], row)
         self._steps += evaluator.steps - before
 

@@ -40,19 +40,18 @@ def evaluate_policy(policy: Any, env: Any = None, *, episodes: int = 100, **opti
         episodes: How many episodes to play.
         **options: Arguments of `make_toolbox`, such as `workers`, `engine` or `max_steps`.
     """
-    from deap_policy.evaluation.environments import recorded_id
+    from deap_policy.evaluation.recorded import recorded_task
     from deap_policy.support.seeding import globals_kept
     from deap_policy.toolbox import make_toolbox
 
-    trained_in = policy.environment
-    if env is None or env == trained_in["name"]:
-        env = env or recorded_id(trained_in)
-        options = {
-            "env_kwargs": trained_in["kwargs"],
-            "max_steps": trained_in["max_steps"],
-        } | options
+    env, kwargs, max_steps = recorded_task(policy.environment, env)
+    options = {
+        "env_kwargs": kwargs,
+        "max_steps": max_steps,
+        "action_noise": policy.blueprint.action_noise,
+    } | options
     with globals_kept():
-        toolbox = make_toolbox(env, policy.blueprint, start=policy, **options)
+        toolbox = make_toolbox(env, start=policy, **options)
         try:
             return toolbox.test(toolbox.noise.centre, episodes)
         finally:

@@ -6,14 +6,16 @@ from dataclasses import asdict, replace
 from importlib import metadata
 from typing import Any
 
-from deap_policy.evaluation.environments import resolve
+import numpy as np
+
+from deap_policy.evaluation.environments import Env, Environment, resolve
 from deap_policy.evaluation.evaluator import TEST_SEEDS
 from deap_policy.policies.spaces import is_image
 from deap_policy.reports.logbooks import LogbookWriter, save_logbook
 from deap_policy.reports.watching import TensorBoardWriter
 from deap_policy.runs.config import Config
 from deap_policy.runs.config_file import checked
-from deap_policy.runs.defaults import complete
+from deap_policy.runs.defaults import complete, generations_of
 from deap_policy.runs.directory import RunDirectory
 from deap_policy.runs.keeper import Keeper
 from deap_policy.runs.recipes import loop_for, stops_for, toolbox_for
@@ -52,9 +54,13 @@ def train(
     stops = stops_for(config)
     toolbox = toolbox_for(config, own)
     try:
+        start = None
+        if config.start or "start" in own:
+            start = toolbox.clone(toolbox.noise.centre)
+            start.scaling = toolbox.evaluator.scaling and np.array(toolbox.evaluator.scaling)
         loop = loop_for(config, toolbox)
         goal = toolbox.environment.threshold if config.goal is None else config.goal
-        keeper = Keeper(toolbox, elite_is_first=config.elite_episodes is not None)
+        keeper = Keeper(toolbox, elite_is_first=config.elite_episodes is not None, start=start)
         if goal is not None and config.stop_when_solved:
             stops.append(keeper.stop_at(goal))
         directory = directory or RunDirectory.new(config)
@@ -71,7 +77,9 @@ def train(
                     "callbacks": callbacks,
                     "checkpoint": directory.checkpoint,
                 }
-                population, logbook = loop(ngen=config.generations, verbose=verbose, **controls)
+                population, logbook = loop(ngen=generations_of(config), verbose=verbose, **controls)
+                if logbook.interrupted:  # In a notebook, the loop returns instead of raising.
+                    raise KeyboardInterrupt
             except (KeyboardInterrupt, SystemExit):
                 if keeper.best is not None:
                     toolbox.policy(keeper.best).save(directory.policy)
@@ -80,8 +88,6 @@ def train(
                 )
                 print(f"Interrupted. To continue: {again} {directory.path}")
                 raise
-            if not logbook:  # In a notebook, an interrupt makes the loop return.
-                raise KeyboardInterrupt
             summary = _conclude(config, toolbox, keeper, population, logbook, goal, directory)
     finally:
         toolbox.close()
@@ -104,23 +110,25 @@ def settle(config: Config, directory: RunDirectory | None, own: Mapping[str, Any
         )
     if not config.env and "env" not in own:
         raise UsageError("No environment is set: name one, such as CartPole-v1.")
-    environment, instance = resolve(
-        own.get("env", config.env),
-        own.get("env_kwargs", config.env_kwargs),
-        own.get("wrappers", ()),
-    )
+    environment, instance = environment_of(config, own)
     with instance:
         sees_pictures = is_image(instance.observation_space)
     config = replace(config, env=config.env or environment.name, own_code=own_code)
     if config.seed is None and directory is not None and (stored := directory.stored_config()):
         config = replace(config, seed=stored.seed)
     config = complete(config, sees_pictures)
-    check_count("generations", config.generations, 0)
+    check_count("generations", generations_of(config), 0)
     check_count("population", config.population, 2)
     check_count("finalists", config.finalists)
     check_count("test_episodes", config.test_episodes, most=len(TEST_SEEDS))
     check_number("goal", config.goal or 0)
     return config
+
+
+def environment_of(config: Config, own: Mapping[str, Any]) -> tuple[Environment, Env]:
+    """Return a run's environment, and an instance of it."""
+    given: dict[str, Any] = vars(config) | {"wrappers": ()} | dict(own)
+    return resolve(given["env"], given["env_kwargs"], given["wrappers"], given["max_steps"])
 
 
 class _Progress(LogbookWriter):

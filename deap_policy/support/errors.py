@@ -5,10 +5,13 @@ import importlib
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import psutil
+
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 class UsageError(ValueError):
@@ -51,6 +54,8 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
 def check_memory(what: str, size: float, way_out: str) -> None:
     """Refuse to allocate `size` bytes on a machine that does not have them."""
     total = psutil.virtual_memory().total
+    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
+        total = min(total, int(limit))
     if size > total:
         raise UsageError(
             f"{what} needs about {size / 1e9:,.0f} GB of memory and this machine has "

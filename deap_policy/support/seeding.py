@@ -2,14 +2,16 @@
 
 import random
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 import wrapt
 
 MAX_SEED = 2**32 - 1
+GENERATORS_LOCK = threading.RLock()
 
 # Importing torch takes longer than many runs do. Until someone does, its seed or state waits here.
 _awaiting_torch: list[Any] = [None]
@@ -53,13 +55,15 @@ def drawn_since(state: dict[str, Any]) -> bool:
 @contextmanager
 def globals_kept(seed: int | None = None) -> Iterator[None]:
     """Undo whatever the block does to the generators, after seeding them for it if asked."""
-    state = global_state()
-    try:
-        if seed is not None:
-            seed_globals(seed)
-        yield
-    finally:
-        restore_globals(state)
+    # A seeded block needs the generators to itself, also among an executor's threads.
+    with nullcontext() if seed is None else GENERATORS_LOCK:
+        state = global_state()
+        try:
+            if seed is not None:
+                seed_globals(seed)
+            yield
+        finally:
+            restore_globals(state)
 
 
 def _set_torch(seed_or_state: Any) -> None:

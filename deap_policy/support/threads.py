@@ -1,8 +1,9 @@
 """One thread for numerical libraries: more would round differently, and crowd out the workers."""
 
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
@@ -11,16 +12,14 @@ from threadpoolctl import ThreadpoolController
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Run BLAS and torch on one thread, and afterwards put their settings back."""
-    torch = sys.modules.get("torch")
-    threads = torch.get_num_threads() if torch else 1
-    with _blas().limit(limits=1):
-        if torch and threads > 1:
+    with ExitStack() as stack:
+        # BLAS has one setting for the whole process, which an executor's threads would race for.
+        if threading.current_thread() is threading.main_thread():
+            stack.enter_context(_blas().limit(limits=1))
+        if (torch := sys.modules.get("torch")) and (threads := torch.get_num_threads()) > 1:
             torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            if torch and threads > 1:
-                torch.set_num_threads(threads)
+            stack.callback(torch.set_num_threads, threads)
+        yield
 
 
 @cache

@@ -3,8 +3,10 @@ import os
 import signal
 import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 import threadpoolctl
@@ -131,3 +133,16 @@ def test_an_unguarded_script_has_workers_and_none_outlives_it(ending):
                 if child.status() != psutil.STATUS_ZOMBIE:
                     time.sleep(0.05)
             assert child.status() == psutil.STATUS_ZOMBIE
+
+
+def test_an_executor_of_threads_gives_the_same_even_on_the_global_generator():
+    class Global(Echo):
+        def step(self, action):
+            time.sleep(1e-5)
+            observation, reward, *rest = super().step(action)
+            return observation, reward + np.random.rand(), *rest
+
+    before = threadpoolctl.threadpool_info()
+    with ThreadPoolExecutor(3) as threads:
+        assert run(Global, workers=threads) == run(Global, workers=1)
+    assert threadpoolctl.threadpool_info() == before

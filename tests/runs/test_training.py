@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from scipy import stats
@@ -37,17 +38,20 @@ def contents(directory):
 
 
 def test_a_run_directory_is_complete_and_its_score_true():
-    summary = dp.train(SMALL, "run")
+    summary = dp.train(replace(SMALL, max_steps=40), "run")
     assert contents("run").keys() == {
         *("config.toml", "logbook.csv", "fitness.png", "summary.json"),
         *("policy.safetensors", "checkpoint.safetensors"),
     }
     policy = dp.load_policy("run/policy.safetensors")
-    returns = [play(policy, "Pendulum-v1", 1_000_000 + n)[0] for n in range(5)]
+    returns = [
+        play(policy, lambda: gym.make("Pendulum-v1", max_episode_steps=40), 1_000_000 + n)[0]
+        for n in range(5)
+    ]
     test = json.loads(Path("run/summary.json").read_text())["test"]
     assert test == summary["test"]
     assert (test["mean"], test["std"]) == pytest.approx(
-        (np.mean(returns), np.std(returns)), rel=1e-3
+        (np.mean(returns), np.std(returns)), rel=1e-5
     )
 
 
@@ -161,3 +165,36 @@ def test_a_comparison_skips_finished_runs_and_continues_broken_ones(capsys):
     assert len(Path("out/results.csv").read_text().splitlines()) == 3
     with pytest.raises(dp.UsageError, match="larger budget"):
         dp.compare(config, ["ars"], 4, 100, "out")
+
+
+def test_a_default_population_leaves_a_small_budget_several_generations():
+    [row] = dp.compare(dp.Config(env="Pendulum-v1"), ["deep-ga"], 1, 300_000, "out")
+    assert 300_000 <= row["steps_used"] < 700_000  # The final validation takes 220,000.
+    assert len(dp.load_logbook("out/Pendulum-v1/deep-ga/seed-0")) >= 5
+
+
+def test_fine_tuning_never_saves_something_worse():
+    first = dp.train(replace(SMALL, population=500), "first")
+    reckless = replace(
+        SMALL, algorithm="openai-es", learning_rate=9, start="first/policy.safetensors"
+    )
+    assert dp.train(reckless, "second")["validation"] >= first["validation"]
+
+
+def test_a_run_whose_episodes_all_fail_ends_with_an_error():
+    blind = type("Blind", (Echo,), {"observe": lambda self: Echo.observe(self) * np.nan})
+    with pytest.raises(dp.UsageError, match="Every policy failed"):
+        dp.train(replace(SMALL, generations=None, stop_steps=100), "run", env=blind)
+
+
+def test_a_policy_is_scored_on_the_task_that_it_was_trained_on():
+    summary = dp.train(replace(SMALL, env_kwargs={"g": 2}, max_steps=20), "run")
+    policy = dp.load_policy("run/policy.safetensors")
+    for env in (None, "Pendulum-v1", "gymnasium:Pendulum-v1"):
+        assert dp.evaluate_policy(policy, env, episodes=5).mean == summary["test"]["mean"]
+
+
+def test_a_checkpoint_refuses_a_factory_with_other_arguments():
+    dp.train(SMALL, "run", env=lambda: gym.make("Pendulum-v1", g=2))
+    with pytest.raises(dp.UsageError, match="g=2"):
+        dp.train(SMALL, "run", env=lambda: gym.make("Pendulum-v1", g=30))

@@ -59,11 +59,11 @@ class CMAES(Strategy):
     def generate(self) -> list[Any]:
         """Return a new population."""
         with one_thread():
-            return self._individuals(np.array(self.deap.generate(np.asarray)))
+            return self._individuals(self.deap.generate(np.asarray))
 
     def update(self, population: Sequence[Any]) -> None:
         """Learn from a scored population."""
-        samples = [vector.view(_Sample) for vector in self._vectors(population)]
+        samples = [vector.view(_Sample) for vector in self._vectors(population).astype(np.float64)]
         for sample, individual in zip(samples, population, strict=True):
             sample.fitness = individual.fitness
         deap = self.deap

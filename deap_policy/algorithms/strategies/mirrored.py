@@ -1,5 +1,6 @@
 """What OpenAI-ES, PGPE and ARS share: pairs of opposite samples, and a step along their slope."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -23,16 +24,17 @@ class Mirrored(Strategy, ABC):
         """Return a new population."""
         offsets = self._normals(self.lambda_ // 2) * np.asarray(self.sigma, np.float32)
         mean = self.mean.astype(np.float32)
-        return self._individuals(
-            np.stack([mean + offsets, mean - offsets], 1).reshape(self.lambda_, -1)
-        )
+        return self._individuals(mean + signed for each in offsets for signed in (each, -each))
 
     def update(self, population: Sequence[Any]) -> None:
         """Learn from a scored population, in the order in which it was generated."""
         vectors = self._vectors(population)
         ahead, behind = vectors[0::2], vectors[1::2]
-        slack = 1e-5 * np.abs(vectors[:2]).max()
-        if len(vectors) % 2 or np.abs((ahead + behind) / 2 - self.mean).max() > slack:
+        # A few weights of every pair are enough to show whether the two are opposite.
+        few = np.s_[..., :: math.ceil(len(self.mean) / 16)]
+        if len(vectors) % 2 or not np.allclose(
+            (ahead[few] + behind[few]) / 2, self.mean[few], 0, 1e-5 * np.abs(vectors[few]).max()
+        ):
             raise UsageError(
                 "update needs the individuals of generate, unchanged and in their order."
             )
@@ -42,7 +44,9 @@ class Mirrored(Strategy, ABC):
             low, high = scores[is_sound].min(), scores[is_sound].max()
             scores[~is_sound] = low - (high - low or 1)
             with one_thread():
-                self._learn((ahead - behind) / 2, scores.reshape(-1, 2))
+                offsets = np.subtract(ahead, behind, dtype=np.float64)
+                offsets *= 0.5
+                self._learn(offsets, scores.reshape(-1, 2))
 
     @abstractmethod
     def _learn(self, offsets: np.ndarray, scores: np.ndarray) -> None:

@@ -1,6 +1,6 @@
 """What all strategies share: a search distribution round a centre."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -65,8 +65,8 @@ class Strategy:
     def _normals(self, rows: int) -> np.ndarray:
         return standard_noise(rows * len(self.mean), draw_seed()).reshape(rows, -1)
 
-    def _individuals(self, vectors: np.ndarray) -> list[Any]:
+    def _individuals(self, vectors: Iterable[np.ndarray]) -> list[Any]:
         return [with_weights(self._template, vector) for vector in vectors]
 
     def _vectors(self, individuals: Sequence[Any]) -> np.ndarray:
-        return np.array([vector_of(each, self._layout) for each in individuals], np.float64)
+        return np.array([vector_of(each, self._layout) for each in individuals])

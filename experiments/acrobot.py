@@ -1,0 +1,25 @@
+"""Swing a two-link chain up above a line."""
+
+import deap_policy as dp
+
+PRESETS = {
+    "tuned": dp.Config(
+        env="Acrobot-v1",
+        hidden=(32,),
+        activation="tanh",
+        scaling="none",
+        algorithm="deep-ga",
+        population=4000,
+        parents=40,
+        sigma=0.3,
+        anneal_rate=0.991,
+        episodes=12,
+        elite_episodes=120,
+        validation_episodes=1000,
+        stop_steps=1_300_000_000,
+        stop_when_solved=False,
+    ),
+}
+
+if __name__ == "__main__":
+    dp.run_experiment(PRESETS, __doc__)
