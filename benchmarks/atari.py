@@ -1,0 +1,52 @@
+"""The Deep GA on Frostbite with 4 million parameters, beside the emulator and EvoTorch."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from loky import get_reusable_executor
+
+import deap_policy as dp
+from benchmarks.harness import peer, print_header, print_row
+from benchmarks.networks import Such
+from deap_policy.evaluation.environments import resolve
+from deap_policy.weights import vector_of
+
+GAME = "ALE/Frostbite-v5"
+
+
+def run(python: str) -> None:
+    """Print steps a second. Ours are whole generations, with decoding and resets."""
+    toolbox = dp.make_toolbox(
+        GAME, "cnn-such", compact=True, episodes=1, sigma=0.002, seed=0, workers=2
+    )
+    population, logbook = dp.eaDeepGA(
+        toolbox.population(40), toolbox, 4, 2, verbose=False, elite_episodes=0
+    )
+    toolbox.close()
+    ours = (logbook[-1]["steps"] - logbook[0]["steps"]) / (
+        logbook[-1]["seconds"] - logbook[0]["seconds"]
+    )
+    allowed = sum(get_reusable_executor(2).map(_emulator_and_forward_pass, [3000] * 2))
+    with peer(python, "evotorch_side") as ask, tempfile.TemporaryDirectory() as folder:
+        np.save(path := Path(folder, "weights.npy"), list(map(vector_of, population[:8])))
+        theirs = ask("atari", str(path))
+    columns = ["emulator and forward pass, 2 processes", "ours, 2 workers", "share"]
+    print_header("Frostbite, steps a second", [*columns, "EvoTorch, one core", "ratio per core"])
+    print_row(allowed, ours, f"{ours / allowed:.0%}", theirs, ours / 2 / theirs)
+
+
+def _emulator_and_forward_pass(steps: int) -> float:
+    torch.set_num_threads(1)
+    env, network = resolve(GAME)[1], Such(18).requires_grad_(False)
+    (observation, _), seconds = env.reset(seed=0), 0.0
+    for _ in range(steps):
+        started = time.perf_counter()
+        action = int(network(torch.from_numpy(observation)[None].float()).argmax())
+        observation, _, ended, _, _ = env.step(action)
+        seconds += time.perf_counter() - started
+        if ended:  # Resets are not counted.
+            observation, _ = env.reset()
+    return steps / seconds

@@ -1,0 +1,50 @@
+"""EvoTorch's two evaluators, in one process and on one thread. Ray is never started."""
+
+import logging
+import warnings
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import mujoco
+import numpy as np
+import torch
+from evotorch.neuroevolution import GymNE, VecGymNE
+
+from benchmarks import networks
+from benchmarks.harness import timed
+
+torch.set_num_threads(1)
+logging.disable(logging.WARNING)
+warnings.simplefilter("ignore")
+mujoco.set_mju_user_warning(lambda _: None)
+
+
+def simulators(env: str, network: str, sizes: list[int], path: str) -> list[float]:
+    """Return the steps a second of GymNE and VecGymNE, on the weights in a file."""
+    module, weights = getattr(networks, network)(*sizes), torch.tensor(np.load(path))
+    return [_rate(kind(env, module, num_actors=None), weights) for kind in (GymNE, VecGymNE)]
+
+
+def atari(path: str) -> float:
+    """Return the steps a second of GymNE on Frostbite, on the weights in a file."""
+    import ale_py
+
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+
+    def make() -> Any:
+        env = gym.wrappers.AtariPreprocessing(gym.make("ALE/Frostbite-v5", frameskip=1))
+        return gym.wrappers.FrameStackObservation(env, 4)
+
+    return _rate(
+        GymNE(make, networks.Such(18), num_actors=None), torch.tensor(np.load(path)), warm=1
+    )
+
+
+def _rate(problem: Any, weights: Any, warm: int | None = None) -> float:
+    batch = problem.generate_batch(len(weights))
+    batch.set_values(weights)
+    problem.evaluate(batch[:warm])  # VecGymNE makes one environment for each individual here.
+    before = problem.interaction_count
+    seconds = timed(partial(problem.evaluate, batch))
+    return float(problem.interaction_count - before) / seconds

@@ -1,0 +1,14 @@
+"""Run benchmark suites, and print their tables as Markdown."""
+
+import argparse
+import importlib
+
+SUITES = ("pendulum", "rollouts", "generations", "startup", "simulators", "atari", "growth")
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
+    parser.add_argument("--peers", default=".venv-peers/bin/python", help="the peers' Python")
+    arguments = parser.parse_args()
+    for suite in arguments.suites or SUITES:
+        importlib.import_module(f"benchmarks.{suite}").run(arguments.peers)
