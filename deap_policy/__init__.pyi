@@ -33,6 +33,7 @@ from .operators.schedules import Adaptive as Adaptive
 from .operators.schedules import Annealed as Annealed
 from .operators.schedules import Constant as Constant
 from .operators.schedules import Trend as Trend
+from .operators.vectors import on_vectors as on_vectors
 from .policies.policy import Policy as Policy
 from .policies.policy import load_policy as load_policy
 from .reports.logbooks import LogbookWriter as LogbookWriter
@@ -52,5 +53,6 @@ from .support.errors import UsageError as UsageError
 from .toolbox import make_toolbox as make_toolbox
 from .weights import CompactIndividual as CompactIndividual
 from .weights import Individual as Individual
+from .weights import same_weights as same_weights
 
 __version__: str

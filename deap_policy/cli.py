@@ -97,6 +97,12 @@ class Compare:
 
     def run(self) -> None:
         """Carry out the command."""
+        for name, value in vars(self.base()).items():
+            is_ours = name in ("algorithm", "generations", "seed") or name.startswith("stop_")
+            if is_ours and getattr(self.settings, name) != value:
+                raise UsageError(
+                    f"compare sets {name} itself: use --algorithms, --seeds and --steps."
+                )
         configs = [replace(self.settings, env=env) for env in self.environments]
         dp.compare(configs or self.settings, self.algorithms, self.seeds, self.steps, self.out)
 
@@ -105,11 +111,6 @@ class Compare:
 class _OnPolicy:
     policy: Positional[Path]
     """A policy file, or a run directory."""
-
-    def load(self) -> Any:
-        from deap_policy.runs.saved import policy_path
-
-        return dp.load_policy(policy_path(self.policy))
 
     def beside(self, ending: str) -> Path:
         return (self.policy / "policy" if self.policy.is_dir() else self.policy).with_suffix(ending)
@@ -135,7 +136,7 @@ class Evaluate(_OnPolicy):
             "engine": self.engine,
             "workers": self.workers,
         }
-        print(dp.evaluate_policy(self.load(), self.env, **options))
+        print(dp.evaluate_policy(self.policy, self.env, **options))
 
 
 @dataclass
@@ -162,7 +163,7 @@ class Record(_OnPolicy):
             "max_steps": self.max_steps,
         }
         print(
-            f"Saved {out}, with a return of {dp.record(self.load(), out, self.env, **options):g}."
+            f"Saved {out}, with a return of {dp.record(self.policy, out, self.env, **options):g}."
         )
 
 
@@ -175,7 +176,7 @@ class Export(_OnPolicy):
 
     def run(self) -> None:
         """Carry out the command."""
-        self.load().export(out := self.out or self.beside(".onnx"))
+        dp.load_policy(self.policy).export(out := self.out or self.beside(".onnx"))
         print(f"Saved {out}")
 
 

@@ -67,7 +67,9 @@ class Layout:
         """Copy tensors or arrays into one new vector, checking their names and shapes."""
         if not isinstance(parameters, Mapping) or parameters.keys() != self.shapes.keys():
             found = list(parameters) if isinstance(parameters, Mapping) else type(parameters)
-            raise UsageError(f"An individual must be a dict of {list(self.shapes)}, not {found}.")
+            raise UsageError(
+                f"An individual must be a dict of the trainable {list(self.shapes)}, not {found}."
+            )
         vector = np.empty(self.size, np.float32)
         for name, shape in self.shapes.items():
             value = as_array(parameters[name])

@@ -50,6 +50,7 @@ def make_toolbox(
     env_kwargs: Mapping[str, Any] | None = None,
     wrappers: Sequence[Callable[[Any], Any]] = (),
     dynamics: Dynamics | None = None,
+    training_steps: int | None = None,
     discount: float = 1.0,
     reward_offset: float = 0.0,
     fitness: Callable[[Episode], Any] | None = None,
@@ -91,6 +92,7 @@ def make_toolbox(
         env_kwargs: Arguments for the environment.
         wrappers: Functions or classes that wrap the environment, innermost first.
         dynamics: Your own compiled `Dynamics` for the environment.
+        training_steps: A shorter limit on training episodes. Validation and tests play whole ones.
         discount: The discount per step of rewards in training.
         reward_offset: Added to every reward in training, for example to cancel a survival bonus.
         fitness: A function from an `Episode` to one number, or to one for each objective.
@@ -125,7 +127,7 @@ def make_toolbox(
         raise UsageError(
             "Compact individuals grow from seeds, not from start=: drop one of the two."
         )
-    scoring = Scoring(discount, reward_offset, fitness, objectives, behaviour)
+    scoring = Scoring(discount, training_steps, reward_offset, fitness, objectives, behaviour)
     pool = choose_pool(workers)
 
     environment, instance = resolve(env, env_kwargs, wrappers, max_steps)
@@ -190,8 +192,9 @@ def make_toolbox(
     toolbox.register("mate", cxLayerSwap)
     toolbox.register("mutate", mutSigmaNoise, sigma=noise)
     toolbox.register("select", tools.selTournament, tournsize=3)
-    for slot in ("evaluate", "map", "next_episodes", "rollout", "validate", "champion", "test"):
+    for slot in ("evaluate", "map", "next_episodes", "rollout", "validate", "test"):
         toolbox.register(slot, getattr(evaluator, slot))
+    toolbox.register("champion", evaluator.champion, toolbox)
     toolbox.register("policy", _policy, blueprint, evaluator, environment.describe())
     toolbox.register("close", chosen.close)
 
@@ -205,7 +208,10 @@ def make_toolbox(
         "seed": str(seed),
     }
     is_fallback = engine == "auto" and chosen.name != "compiled"
-    toolbox.notice = f"Running in Gymnasium: {reason}." if is_fallback else None
+    toolbox.notice = f"Running in Gymnasium: {reason}." if is_fallback else ""
+    if environment.has_default_limit:
+        limit = f"Episodes are cut at {environment.max_steps} steps, unless you set max_steps."
+        toolbox.notice = f"{toolbox.notice} {limit}".strip()
     toolbox.settings = {
         "seed": given_seed,
         "env": environment.name,
@@ -219,6 +225,7 @@ def make_toolbox(
         "schedule": _name_of(noise.schedule),
         "goal": noise.goal,
         "scaling": "running" if is_running else _digest(first_scaling),
+        "training_steps": training_steps,
         "discount": discount,
         "reward_offset": reward_offset,
         "fitness": _name_of(fitness),

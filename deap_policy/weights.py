@@ -97,18 +97,15 @@ class Individual(dict[str, Any]):
         return type(self), (), (twin.__dict__, slots)
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Mapping):
-            return NotImplemented
-        layout = layout_of(self)
-        if layout.shapes != layout_of(other).shapes:
-            return False
-        mine, theirs = genome_of(self, layout), genome_of(other, layout)
-        if isinstance(mine, Lineage) and isinstance(theirs, Lineage):
-            return mine.history == theirs.history
-        return mine is theirs or np.array_equal(mine, theirs, equal_nan=True)
+        return same_weights(self, other) if isinstance(other, Mapping) else NotImplemented
 
     def __ne__(self, other: object) -> bool:
         return not self == other
+
+    def __missing__(self, name: Any) -> NoReturn:
+        if isinstance(name, int):
+            raise KeyError(f"{name}: this is a dict, so wrap a list operator in on_vectors()")
+        raise KeyError(name)
 
     def __iter__(self) -> Iterator[str]:
         return dict.__iter__(self) if self.genome is None else iter(self.layout.shapes)
@@ -186,6 +183,17 @@ class CompactIndividual(Individual):
 def clone(individual: Any) -> Any:
     """Return an independent copy of any individual."""
     return individual.clone() if isinstance(individual, Individual) else deepcopy(individual)
+
+
+def same_weights(a: Any, b: Any) -> bool:
+    """Compare any two dicts of tensors or arrays, on which a plain `==` raises."""
+    layout = layout_of(a)
+    if layout.shapes != layout_of(b).shapes:
+        return False
+    first, second = genome_of(a, layout), genome_of(b, layout)
+    if isinstance(first, Lineage) and isinstance(second, Lineage):
+        return first.history == second.history
+    return first is second or np.array_equal(first, second, equal_nan=True)
 
 
 def is_packed(individual: Any) -> bool:

@@ -3,7 +3,8 @@
 import deap_policy as dp
 
 PRESETS = {
-    # The ARS settings of Raffin's RL Baselines3 Zoo.
+    # The ARS settings of Raffin's RL Baselines3 Zoo. A gait shows in a quarter of an episode, which
+    # makes the budget last for four times the updates.
     "tuned": dp.Config(
         env="HalfCheetah-v5",
         hidden=(),
@@ -15,6 +16,7 @@ PRESETS = {
         population=64,
         parents=4,
         episodes=1,
+        training_steps=250,
         validation_episodes=20,
         stop_steps=11_800_000,
     ),

@@ -12,8 +12,9 @@ PRESETS = {
         population=48,
         sigma=0.5,
         episodes=5,
+        training_steps=400,  # Hovering to the limit would eat most of the budget.
         validation_episodes=100,
-        stop_steps=15_000_000,
+        stop_steps=12_000_000,
         stop_when_solved=False,
     ),
 }

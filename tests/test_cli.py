@@ -66,6 +66,8 @@ def test_a_module_id_is_taken_only_from_the_user(monkeypatch):
         ("train CartPole-v1 --population 10000000000", "GB of memory"),
         ("train CartPole-v1 --algorithm ars --cxpb 1", "ars has no cxpb"),
         ("train CartPole-v1 --config nowhere.toml", "no file"),
+        ("compare CartPole-v1 --algorithm ars", "--algorithms"),
+        ("compare CartPole-v1 --algorithms ars --cxpb 1", "ars has no cxpb"),
         ("resume .", "no config.toml"),
         ("evaluate .", "no policy file"),
         ("plot .", "no file"),

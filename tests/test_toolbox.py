@@ -1,3 +1,4 @@
+import itertools
 import multiprocessing
 import random
 import warnings
@@ -243,3 +244,37 @@ def test_bad_input_gets_one_line_that_names_the_fix(env, options, fix):
 def test_a_population_that_cannot_fit_is_refused():
     with pytest.raises(dp.UsageError, match="GB of memory"):
         cartpole().population(10**10)
+
+
+def test_the_champion_goes_by_a_decorated_evaluate():
+    toolbox = cartpole(validation_episodes=5)
+    population, seeds = toolbox.population(10), toolbox.evaluator.seeds
+    worst = population[np.argmin([score.mean for score in toolbox.validate(population)])]
+    toolbox.decorate("evaluate", lambda evaluate: lambda each: (-evaluate(each)[0],))
+    assert toolbox.champion(population) is worst
+    assert toolbox.evaluator.seeds == seeds
+
+
+@pytest.mark.parametrize(
+    ("loop", "options"), [(dp.eaSimple, {}), (algorithms.eaSimple, {"similar": dp.same_weights})]
+)
+def test_a_hall_of_fame_takes_a_users_own_class(loop, options):
+    toolbox, best = cartpole(), tools.HallOfFame(3, **options)
+    loop(list(map(creator.Own, toolbox.population(4))), toolbox, 0, 0, 2, halloffame=best)
+    assert len(best) == 3
+    assert not any(dp.same_weights(a, b) for a, b in itertools.combinations(best, 2))
+
+
+def test_deaps_list_operators_work_through_on_vectors():
+    a, b = cartpole().population(2)
+    lists = [torch.cat([v.ravel() for v in each.values()]).tolist() for each in (a, b)]
+    with pytest.raises(KeyError, match="on_vectors"):
+        tools.mutGaussian(a, 0, 1, 1)
+    random.seed(0)
+    expected = tools.cxTwoPoint(*lists)
+    random.seed(0)
+    children = dp.on_vectors(tools.cxTwoPoint)(a, b)
+    assert (
+        tuple(torch.cat([v.ravel() for v in each.values()]).tolist() for each in children)
+        == expected
+    )

@@ -3,6 +3,7 @@
 import inspect
 import time
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 from deap_policy.algorithms.records import load_logbook_state, logbook_state
@@ -35,6 +36,22 @@ def stateful_parts(attributes: Mapping[str, Any], callbacks: Sequence[Any]) -> d
         if hasattr(part, "state_dict") and not any(part is other for other in parts.values()):
             parts[name] = part
     return parts
+
+
+def operator_settings(toolbox: Any) -> dict[str, Any]:
+    """Return the name and the plain arguments of each variation and selection slot."""
+    settings = {}
+    for name in ("mate", "mutate", "select"):
+        if (slot := getattr(toolbox, name, None)) is not None:
+            function = getattr(slot, "func", slot)
+            arguments = {
+                **dict(enumerate(getattr(slot, "args", ()))),
+                **getattr(slot, "keywords", {}),
+            }
+            plain = [f"{k}={v}" for k, v in arguments.items() if isinstance(v, Real | str)]
+            title = getattr(function, "__name__", type(function).__name__)
+            settings[name] = f"{title}({', '.join(sorted(plain))})"
+    return settings
 
 
 class Checkpoint:

@@ -25,6 +25,10 @@ class Generation:
         for individual, values in zip(
             individuals, self.measure(individuals, resample), strict=True
         ):
+            if len(values) != len(individual.fitness.weights):
+                raise UsageError(
+                    f"evaluate returned {values}: give the fitness one weight for each."
+                )
             individual.fitness.values = values
         self.evals += len(individuals)
 

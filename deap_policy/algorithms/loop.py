@@ -1,5 +1,6 @@
 """The one generation loop. An algorithm supplies a step; everything else happens here."""
 
+import operator
 import signal
 import threading
 import time
@@ -7,13 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypedDict
 
-from deap_policy.algorithms.checkpoints import Checkpoint, stateful_parts
+from deap_policy.algorithms.checkpoints import Checkpoint, operator_settings, stateful_parts
 from deap_policy.algorithms.generation import Generation
 from deap_policy.algorithms.records import load_logbook_state, logbook_state, new_logbook, record
 from deap_policy.algorithms.stopping import Verdict, as_stop
 from deap_policy.support.errors import UsageError, hint
 from deap_policy.support.progress import in_notebook
 from deap_policy.support.storage import PathLike, exclusive
+from deap_policy.weights import same_weights
 
 Population = list[Any]
 Result = tuple[Population, Any]
@@ -80,6 +82,8 @@ def evolve(
     logbook.interrupted = False
     evaluator, checkpoint, verdict = getattr(toolbox, "evaluator", None), None, None
     noise = algorithm.pop("noise", None)
+    if getattr(halloffame, "similar", None) is operator.eq:
+        halloffame.similar = _alike
     if verbose and getattr(toolbox, "notice", None):
         print(toolbox.notice)
 
@@ -87,6 +91,7 @@ def evolve(
         if (path := controls.get("checkpoint")) is not None:
             settings = {k: v for k, v in algorithm.items() if not hasattr(v, "state_dict")}
             settings |= {"population": len(population), **getattr(toolbox, "settings", {})}
+            settings |= operator_settings(toolbox)
             parts = stateful_parts(algorithm | vars(toolbox), callbacks)
             checkpoint = Checkpoint(path, settings, parts, logbook, halloffame)
             stack.enter_context(_saving(checkpoint))
@@ -135,12 +140,20 @@ def evolve(
                 raise interrupt from None
             verbose = True
 
-    logbook.stop_reason, logbook.solved = verdict or Verdict("the last generation was reached")
+    logbook.stop_reason, logbook.solved = verdict or Verdict("the limit on generations was reached")
     if verbose and logbook:
         outcome, last = "Solved" if logbook.solved else "Stopped", logbook[-1]
         when = f"at generation {last['gen']} in {last['seconds']:.2f} seconds"
         print(f"{outcome} {when}: {logbook.stop_reason}.")
     return population, logbook
+
+
+def _alike(a: Any, b: Any) -> bool:
+    """Compare as a hall of fame does by default, but also a user's own dicts of tensors."""
+    try:
+        return bool(a == b)
+    except (RuntimeError, ValueError):
+        return same_weights(a, b)
 
 
 def _finish(callbacks: list[Any], population: Population, logbook: Any) -> None:

@@ -54,6 +54,8 @@ def as_stop(stop: Any) -> Stop:
     if isinstance(stop, Stop):
         return stop
     if callable(stop):
+        if getattr(stop, "__module__", None) == __name__:
+            raise UsageError(f"Call the stop condition with its value: {stop.__name__}(...).")
         reason = f"{getattr(stop, '__name__', 'the stop condition')} held"
         return Stop(
             lambda population, logbook: Verdict(reason) if stop(population, logbook) else None

@@ -57,6 +57,8 @@ def choose_engine(
         if wanted == "compiled":
             raise UsageError(f'The compiled engine cannot be used, as {found}: use engine="auto".')
         reason = found
+        if dynamics is not None:
+            warnings.warn(f"Your dynamics are not used, as {found}.", stacklevel=3)
     engine = GymnasiumEngine(environment, blueprint, Habits())
     workers = Workers(engine, pool, timeout)
     engine.habits = engine.probe() if timeout is None else workers.call("probe", [None])[0]

@@ -43,6 +43,7 @@ class Environment:
         max_steps: The engines end an episode here, if it has not ended by itself.
         threshold: The return at which the environment counts as solved, if it has one.
         makeup: The wrappers and arguments that an instance shows, to tell two tasks apart.
+        has_default_limit: Whether neither the user nor a `TimeLimit` set `max_steps`.
     """
 
     name: str
@@ -52,6 +53,7 @@ class Environment:
     max_steps: int
     threshold: float | None = None
     makeup: Sequence[str] = ()
+    has_default_limit: bool = False
 
     def make(self, **kwargs: Any) -> Env:
         """Return a new instance."""
@@ -129,7 +131,8 @@ def resolve(
     threshold = _threshold(instance, max_steps or limit)
     makeup = [type(wrapper).__name__ for wrapper in chain(instance)]
     makeup += [f"{k}={v!r}" for k, v in _arguments(spec).items() if " at 0x" not in repr(v)]
-    return Environment(name, source, kwargs, wrappers, steps, threshold, makeup), instance
+    known = (threshold, makeup, not (max_steps or limit))
+    return Environment(name, source, kwargs, wrappers, steps, *known), instance
 
 
 def _threshold(env: Env, max_steps: int | None) -> float | None:

@@ -1,5 +1,6 @@
 """The engine interface: a job of weights and seeds goes in, episode records come out."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, Protocol
@@ -22,6 +23,7 @@ class Job:
         discount: The discount of `Rollout.discounted`.
         moments: Whether to record `Rollout.moments`.
         details: Whether to record `Rollout.details`.
+        max_steps: Where to end episodes, if before the environment's limit.
     """
 
     genomes: Sequence[Genome]
@@ -31,6 +33,7 @@ class Job:
     discount: float = 1.0
     moments: bool = False
     details: bool = False
+    max_steps: float = math.inf
 
     def part(self, start: int, stop: int) -> "Job":
         """Return the job of some of these episodes, which carries only the genomes they need."""

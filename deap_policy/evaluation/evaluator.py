@@ -77,12 +77,10 @@ class Evaluator:
 
     def map(self, function: Callable[..., Any], *iterables: Iterable[Any]) -> Iterable[Any]:
         """Work as the built-in `map` does, but give an undecorated `evaluate` all at once."""
-        plain = function
-        while type(plain) is functools.partial and not (plain.args or plain.keywords):
-            plain = plain.func
-        if getattr(plain, "__func__", None) is not Evaluator.evaluate or len(iterables) != 1:
+        evaluator = _evaluator_of(function)
+        if evaluator is None or len(iterables) != 1:
             return map(function, *iterables)
-        evaluator, individuals = plain.__self__, list(iterables[0])  # type: ignore[attr-defined]
+        individuals = list(iterables[0])
         if not individuals:
             return []
         return list(
@@ -115,10 +113,16 @@ class Evaluator:
         self._mark_scaling([each for each in individuals if getattr(each, "scaling", None) is None])
         return self.scoring.scores(rollout)
 
-    def champion(self, candidates: Sequence[Any]) -> Any:
-        """Return the candidate that does best on the validation episodes."""
+    def champion(self, toolbox: Any, candidates: Sequence[Any]) -> Any:
+        """Return the candidate that does best on the validation episodes.
+
+        If the toolbox's `evaluate` is decorated or replaced, say with a penalty, that is the judge.
+        """
         candidates = _listed(candidates)
-        merits = [score.merit for score in self.validate(candidates)]
+        if _evaluator_of(toolbox.evaluate) is self:
+            merits = [score.merit for score in self.validate(candidates)]
+        else:
+            merits = [self._merit(toolbox.evaluate, each) for each in candidates]
         if not math.isfinite(max(merits, default=[math.inf])[0]):
             raise UsageError("There is no champion: pass a candidate whose episodes do not fail.")
         return candidates[merits.index(max(merits))]
@@ -165,6 +169,17 @@ class Evaluator:
         vars(self).update(state, _lock=threading.RLock())
         self.engine, self.scoring = remote.unpack(state["_parcel"])
 
+    def _merit(self, evaluate: Any, individual: Any) -> tuple[float, ...]:
+        with self._lock:
+            training = self.seeds, self.scaling, self._observed, self._moments
+            self.seeds = tuple(VALIDATION_SEEDS[: self.validation_episodes])
+            self.scaling = self.scaling_of(individual)
+            try:
+                merit = np.multiply(evaluate(individual), individual.fitness.weights)
+            finally:
+                self.seeds, self.scaling, self._observed, self._moments = training
+        return tuple(np.where(np.isfinite(merit), merit, -np.inf).tolist())
+
     def _draw_seeds(self) -> tuple[int, ...]:
         generator = np.random.default_rng([self._seed, self._round])
         return tuple(
@@ -173,13 +188,7 @@ class Evaluator:
 
     def _train(self, individuals: list[Any]) -> Rollout:
         with self._lock:  # A user's thread pool may call `evaluate` from several threads.
-            rollout = self._play(
-                individuals,
-                self.seeds,
-                self.scaling,
-                self.scoring.needs_details,
-                self._tracks_observations,
-            )
+            rollout = self._play(individuals, self.seeds, self.scaling, is_training=True)
             self._account(individuals, rollout)
         return rollout
 
@@ -229,20 +238,30 @@ class Evaluator:
         individuals: list[Any],
         seeds: tuple[int, ...],
         scaling: Scaling | None,
-        details: bool,
-        moments: bool = False,
+        details: bool = False,
+        is_training: bool = False,
     ) -> Rollout:
         count, layout = len(individuals) * len(seeds), self.layout
         if count > _LARGE_JOB:
             check_memory(f"Recording {count:,} episodes", 128 * count, "play fewer episodes")
         genomes = [genome_of(individual, layout) for individual in individuals]
-        job = Job(genomes, seeds, range(count), scaling, self.scoring.discount, moments, details)
+        job = Job(genomes, seeds, range(count), scaling, self.scoring.discount, details=details)
+        if is_training:
+            job.moments, job.details = self._tracks_observations, self.scoring.needs_details
+            job.max_steps = self.scoring.training_steps or math.inf
         with self._lock:
             rollout = self.engine.play(job) if count else Rollout.blank(job, 0)
         return rollout.by_individual(len(individuals), len(seeds))
 
 
 _STATE = ("steps", "scaling", "_seed", "_round", "_observed", "_moments")
+
+
+def _evaluator_of(function: Any) -> Evaluator | None:
+    """Return the evaluator whose own `evaluate` this is. A decorated one has none."""
+    while type(function) is functools.partial and not (function.args or function.keywords):
+        function = function.func
+    return function.__self__ if getattr(function, "__func__", None) is Evaluator.evaluate else None
 
 
 def _listed(individuals: Any) -> list[Any]:

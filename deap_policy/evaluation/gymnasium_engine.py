@@ -101,7 +101,7 @@ class GymnasiumEngine:
 
     def _play_together(self, job: Job, waiting: Iterator[_Waiting], rollout: Rollout) -> None:
         actor, see = self._actor, self._actor.see
-        limit, discount = self._environment.max_steps, job.discount
+        limit, discount = min(self._environment.max_steps, job.max_steps), job.discount
         games: list[_Game] = []
         queue: list[_Waiting] = []
         free: list[int] = []

@@ -15,6 +15,7 @@ def recorded_task(record: Mapping[str, Any], env: Any = None) -> tuple[Any, Any,
     A given `env` takes the place of the recorded id. If it names the same environment, the recorded
     arguments and limit still apply.
     """
+    limit = record["max_steps"]
     if env is None:
         env = record["id"]
         if env is None or ":" in env:
@@ -29,9 +30,5 @@ def recorded_task(record: Mapping[str, Any], env: Any = None) -> tuple[Any, Any,
             return env, None, None
         if not isinstance(env, str | type):  # A factory has its arguments, and perhaps a limit.
             has_limit = any(type(wrapper) is TimeLimit for wrapper in chain(instance))
-            return (
-                env,
-                None,
-                min(given.max_steps, record["max_steps"]) if has_limit else record["max_steps"],
-            )
-    return env, record["kwargs"], record["max_steps"]
+            return env, None, min(limit, given.max_steps) if has_limit else limit
+    return env, record["kwargs"], limit

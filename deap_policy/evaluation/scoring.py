@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from deap_policy.evaluation.episodes import Episode, Rollout
-from deap_policy.support.errors import UsageError, check_number
+from deap_policy.support.errors import UsageError, check_count, check_number
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ class Scoring:
     """The rules that turn episodes into fitness. See `make_toolbox` for their meaning."""
 
     discount: float
+    training_steps: int | None
     reward_offset: float
     fitness: Callable[[Episode], Any] | None
     objectives: Sequence[float]
@@ -62,6 +63,8 @@ class Scoring:
 
     def __post_init__(self) -> None:
         check_number("discount", self.discount, 0, 1)
+        if self.training_steps is not None:
+            check_count("training_steps", self.training_steps)
         check_number("reward_offset", self.reward_offset)
         for name in ("fitness", "behaviour"):
             if not (getattr(self, name) is None or callable(getattr(self, name))):
@@ -83,7 +86,7 @@ class Scoring:
     def is_plain_return(self) -> bool:
         """Whether fitness is the environment's own return."""
         is_unshaped = self.discount == 1 and self.reward_offset == 0 and self.fitness is None
-        return is_unshaped and self.objectives[0] > 0
+        return is_unshaped and self.training_steps is None and self.objectives[0] > 0
 
     def fitnesses(self, rollout: Rollout) -> np.ndarray:
         """Return [individuals, objectives]. One failed episode gives the worst possible fitness."""

@@ -1,6 +1,8 @@
 """A trained policy, and its file."""
 
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from deap_policy.support.gaussian import Vector
 from deap_policy.support.storage import PathLike, read_data, write_data
 
 FORMAT_VERSION = 1
+FILE_NAME = "policy.safetensors"  # In a run directory.
 
 _ONLY_SLOT = np.zeros(1, np.int64)
 
@@ -82,14 +85,22 @@ class Policy:
         export(self.to_module(), path)
 
 
+def as_policy(policy: Policy | PathLike) -> Policy:
+    """Return a policy, given that or its path."""
+    if not isinstance(policy, Policy | str | os.PathLike):
+        raise UsageError(f"Pass a path or toolbox.policy(individual), not {type(policy)}.")
+    return policy if isinstance(policy, Policy) else load_policy(policy)
+
+
 def load_policy(path: PathLike, network: Any = None) -> Policy:
     """Load a policy file. This never runs code from it.
 
     Args:
-        path: A file that `Policy.save` wrote.
+        path: A file that `Policy.save` wrote, or a run directory.
         network: An instance of the module, if the policy was trained with one of your own.
     """
-    contents = read_data(path, "policy", FORMAT_VERSION)
+    path = Path(path).expanduser()
+    contents = read_data(path / FILE_NAME if path.is_dir() else path, "policy", FORMAT_VERSION)
     blueprint = rebuild(contents["blueprint"], network)
     weights = blueprint.network.layout.join(contents["weights"])
     scaling = contents["scaling"] and Scaling(**contents["scaling"])

@@ -134,7 +134,7 @@ def _fit(
             if is_recurrent := isinstance(results[0], tuple):
                 module(inputs.clone(), results[0][1])
         except (RuntimeError, ValueError, TypeError, IndexError) as error:
-            faults.append(f"fails on observations of shape (batch, {shape}): {one_line(error)}")
+            faults.append(f"fails on them ({one_line(error)})")
             continue
         first, *others = (result[0] if is_recurrent else result for result in results)
         if (found := tuple(getattr(first, "shape", ()))) != (1, outputs):
@@ -150,5 +150,6 @@ def _fit(
     sizes = ", ".join(map(str, shapes[0]))
     raise UsageError(
         f"The network must map observations of shape (batch, {sizes}) to outputs of shape "
-        f"(batch, {outputs}), but it {faults[0].replace(str(shapes[0]), sizes, 1)}."
+        f"(batch, {outputs}), but it {faults[0]}. Nested observations arrive as one tensor, from "
+        "gymnasium.spaces.flatten."
     )

@@ -114,12 +114,18 @@ def plot_runs(
         values = np.array([ys[np.searchsorted(xs, grid, "right") - 1] for xs, ys in curves])
         # Matplotlib leaves labels that start with an underscore out of the legend.
         text = str(label).replace("_", "\N{ZERO WIDTH SPACE}_", str(label).startswith("_"))
-        [line] = ax.plot(grid, interquartile_mean(values), linewidth=1.8, label=text)
+        [line] = ax.plot(
+            grid,
+            interquartile_mean(values),
+            "o" if len(grid) == 1 else "-",
+            linewidth=1.8,
+            label=text,
+        )
         if len(curves) > 1:
             ax.fill_between(
                 grid, *interval(values), color=line.get_color(), alpha=0.15, linewidth=0
             )
-    ax.set_ylabel({"avg": "average fitness", "max": "best fitness"}.get(y, y), parse_math=False)
+    ax.set_ylabel({"avg": "average fitness", "max": "maximum fitness"}.get(y, y), parse_math=False)
     return _finish(ax, goal)
 
 
@@ -162,6 +168,8 @@ def _axes(ax: Axes | None, x: str | None) -> Axes:
         from matplotlib import pyplot
 
         ax = pyplot.subplots(layout="constrained", figsize=(7, 4.2))[1]
+    if not isinstance(ax, Axes):
+        raise UsageError(f"ax must be Matplotlib axes, not {ax!r}: save with ax.figure.savefig.")
     if x is not None:
         ax.set_xlabel(X_AXES[x])
     if x == "gen":
@@ -183,7 +191,7 @@ def _finish(ax: Axes, goal: float | None) -> Axes:
 def _x_values(logbook: Any, x: str) -> np.ndarray:
     check_choice("x", x, X_AXES)
     if not isinstance(logbook, tools.Logbook) or not logbook:
-        raise UsageError("There is nothing to plot: pass a Logbook with at least one row.")
+        raise UsageError("Plots need a Logbook with at least one row, such as load_logbook(path).")
     if x == "gen" and x not in logbook[0]:
         return np.arange(len(logbook))
     if not np.isfinite(values := _column(logbook, x, 0)).all():

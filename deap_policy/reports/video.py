@@ -15,7 +15,7 @@ from PIL import Image, ImageDraw, ImageFont
 from deap_policy.evaluation.environments import Env, Environment, resolve
 from deap_policy.evaluation.evaluator import TEST_SEEDS
 from deap_policy.evaluation.recorded import recorded_task
-from deap_policy.policies.policy import Policy
+from deap_policy.policies.policy import Policy, as_policy
 from deap_policy.support.errors import (
     UsageError,
     check_choice,
@@ -34,7 +34,7 @@ _LONGEST_GIF = 1500  # Frames; a GIF is assembled in memory.
 
 
 def record(
-    policy: Policy,
+    policy: Policy | PathLike,
     path: PathLike,
     env: Any = None,
     *,
@@ -45,20 +45,22 @@ def record(
     """Film one episode as GIF or MP4, and return the policy's return in it.
 
     Args:
-        policy: The policy.
+        policy: The policy, or its path.
         path: A file that ends in `.gif` or `.mp4`.
         env: An id, a class, or a function that takes `render_mode`; by default the policy's own.
         untrained: Whether to show the same network with random weights beside it.
         seed: The episode's seed; by default the first test seed.
         max_steps: Where to cut the film short.
     """
-    path = prepare_path(path)
+    policy, path = as_policy(policy), prepare_path(path)
     check_choice("The film's file ending", path.suffix.lower(), FORMATS)
     seed = check_count("seed", seed, 0)
     # Both libraries read these when they are first imported.
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     if sys.platform == "linux":
         os.environ.setdefault("MUJOCO_GL", "egl")
+        if not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
+            os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     env, kwargs, limit = recorded_task(policy.environment, env)
     environment, instance = resolve(env, kwargs, (), limit)
     with instance:

@@ -15,7 +15,7 @@ from deap_policy.reports.logbooks import csv_bytes, load_logbook
 from deap_policy.reports.plots import plot_runs, save_plot
 from deap_policy.runs.config import Algorithm, Config
 from deap_policy.runs.config_file import read_config
-from deap_policy.runs.defaults import ALGORITHMS, for_algorithm
+from deap_policy.runs.defaults import ALGORITHMS, check_settings_apply, for_algorithm
 from deap_policy.runs.directory import RunDirectory, safe_name
 from deap_policy.runs.training import environment_of, settle, train
 from deap_policy.support.errors import UsageError, check_choice, check_count, check_positive
@@ -72,8 +72,11 @@ def compare(
     plan = []
     for base in configs:
         groups: dict[str, list[RunDirectory]] = {}
-        for algorithm in dict.fromkeys(algorithms):
+        for algorithm in algorithms:
             check_choice("Each algorithm", algorithm, list(ALGORITHMS))
+        if base.algorithm is None:
+            check_settings_apply(base, algorithms)
+        for algorithm in dict.fromkeys(algorithms):
             config = _within_budget(replace(for_algorithm(base, algorithm), **budget), out, own)
             for seed in dict.fromkeys(seeds):
                 directory = RunDirectory(out / safe_name(config.env) / algorithm / f"seed-{seed}")

@@ -108,6 +108,8 @@ class Config:
 
     episodes: int | None = None
     """The training episodes that a fitness is the mean of."""
+    training_steps: int | None = None
+    """A shorter limit on training episodes. Validation and tests play whole ones."""
     discount: float = 1.0
     """The discount per step of rewards in training."""
     reward_offset: float = 0.0
@@ -120,7 +122,7 @@ class Config:
     """The episodes on which the saved policy is reported."""
 
     generations: int | None = None
-    """Stop after this many, counted as DEAP counts ngen."""
+    """DEAP's ngen: genetic algorithms run generation 0 and this many more, strategies this many."""
     goal: float | None = None
     """The return that solves the task; by default the environment's threshold."""
     stop_when_solved: bool = True

@@ -24,6 +24,7 @@ def read_config(path: Path) -> Config:
     from deap_policy.support.storage import check_version, read_text
 
     path = path.expanduser()
+    path = path / "config.toml" if path.is_dir() else path
     try:
         table = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:

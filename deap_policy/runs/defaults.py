@@ -1,6 +1,7 @@
 """Fills in the settings that a user left open."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ _UNLIMITED = 1_000_000_000
 
 _NOISE: dict[str, Any] = {"sigma": None, "schedule": "adaptive", "anneal_rate": None}
 _ELITE: dict[str, Any] = {"parents": None, "candidates": 10, "elite_episodes": 30, "compact": False}
+_ELITE["schedule"] = "constant"  # Among a thousand, the parents are lucky, and mislead "adaptive".
 _MATING: dict[str, Any] = {"cxpb": 0.2, "mutpb": 0.5}
 
 # The settings that each algorithm reads. None leaves the choice to the library function.
@@ -47,6 +49,16 @@ def for_algorithm(config: Config, algorithm: Algorithm) -> Config:
     return replace(config, algorithm=algorithm, **dropped)
 
 
+def check_settings_apply(config: Config, algorithms: Sequence[Algorithm]) -> None:
+    """Refuse a setting that none of the algorithms reads."""
+    known = dict.fromkeys(name for algorithm in algorithms for name in ALGORITHMS[algorithm])
+    for name in sorted(_ALGORITHM_SETTINGS - known.keys()):
+        if getattr(config, name) is not None:
+            raise UsageError(
+                f"{' or '.join(algorithms)} has no {name}: drop it, or use {', '.join(known)}."
+            )
+
+
 def generations_of(config: Config) -> int:
     """Return the limit on generations. It is not recorded, so a resume with a budget lifts it."""
     has_budget = config.stop_steps is not None or config.stop_seconds is not None
@@ -59,18 +71,14 @@ def complete(config: Config, sees_pictures: bool) -> Config:
     is_cheap &= config.network in (None, "mlp") and not (config.env_kwargs or config.own_code)
     algorithm = config.algorithm or ("deep-ga" if is_cheap or sees_pictures else "sep-cma-es")
     own = ALGORITHMS[algorithm]
-    for name in sorted(_ALGORITHM_SETTINGS - own.keys()):
-        if getattr(config, name) is not None:
-            raise UsageError(
-                f"{algorithm} has no {name}: drop it. Its settings are {', '.join(own)}."
-            )
+    check_settings_apply(config, [algorithm])
     if config.anneal_rate is not None and config.schedule not in (None, "annealed"):
         config = replace(config, anneal_rate=None)
     defaults: dict[str, Any] = own | {
         "algorithm": algorithm,
         "seed": secrets.randbelow(1_000_000),
         "scaling": None if config.start else "none" if sees_pictures else "running",
-        "episodes": 1 if sees_pictures else 3,
+        "episodes": 1 if sees_pictures else 10 if is_cheap else 3,
         "validation_episodes": 100 if is_cheap else 20,
         "finalists": 10 if is_cheap else 3,
         "test_episodes": 1000 if is_cheap else 100,
@@ -81,6 +89,7 @@ def complete(config: Config, sees_pictures: bool) -> Config:
         defaults["compact"] = sees_pictures and config.start is None
     if "elite_episodes" in own:
         population = config.population or own["population"]
+        defaults["sigma"] = 0.1 if is_cheap else None
         defaults["parents"] = min(20, max(1, population // 5))
         defaults["elite_episodes"] = min(30 if is_cheap else 3, max(1, population // 10))
     return replace(config, **{k: v for k, v in defaults.items() if getattr(config, k) is None})

@@ -79,6 +79,11 @@ class RunDirectory:
             )
         if self.summary.exists() and not self.checkpoint.exists():
             raise UsageError(f"{self.path} has results but no checkpoint: choose another --out.")
+        reached = self.read_summary()["generation"] if self.summary.exists() else 0
+        if config.generations is not None and config.generations < reached:
+            raise UsageError(
+                f"The run in {self.path} is at generation {reached}: raise generations."
+            )
         if config.start and stored.start and filecmp.cmp(config.start, stored.start, shallow=False):
             stored = replace(stored, start=config.start)
         for name, value in vars(config).items():

@@ -8,7 +8,6 @@ from typing import Any
 from deap_policy.runs.config import Config
 from deap_policy.runs.directory import RunDirectory
 from deap_policy.support.errors import UsageError, check_choice
-from deap_policy.support.storage import PathLike
 
 
 def config_to_resume(path: Path) -> Config:
@@ -25,25 +24,21 @@ def config_to_resume(path: Path) -> Config:
     return replace(config, workers=workers, env="" if ":" in config.env else config.env)
 
 
-def policy_path(path: PathLike) -> Path:
-    """Return the path of a policy file, given that or its run directory."""
-    path = Path(path).expanduser()
-    return RunDirectory(path).policy if path.is_dir() else path
-
-
 def evaluate_policy(policy: Any, env: Any = None, *, episodes: int = 100, **options: Any) -> Any:
     """Return a `Policy`'s `Score` on the first test episodes.
 
     Args:
-        policy: The policy.
+        policy: The policy, or its path.
         env: An id, class or factory; by default the environment that it was trained in.
         episodes: How many episodes to play.
         **options: Arguments of `make_toolbox`, such as `workers`, `engine` or `max_steps`.
     """
     from deap_policy.evaluation.recorded import recorded_task
+    from deap_policy.policies.policy import as_policy
     from deap_policy.support.seeding import globals_kept
     from deap_policy.toolbox import make_toolbox
 
+    policy = as_policy(policy)
     env, kwargs, max_steps = recorded_task(policy.environment, env)
     options = {
         "env_kwargs": kwargs,

@@ -4,6 +4,7 @@ import platform
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -102,7 +103,13 @@ def train(
 
 def settle(config: Config, directory: RunDirectory | None, own: Mapping[str, Any]) -> Config:
     """Return the config checked and complete, with the seed of any run that it continues."""
+    if not isinstance(config, Config):
+        raise UsageError(
+            f'config must be a Config, such as Config(env="CartPole-v1"), not {config!r}.'
+        )
     config = checked(vars(config))
+    if config.start is not None and Path(config.start).expanduser().is_dir():
+        config = replace(config, start=str(RunDirectory(config.start).policy))
     own_code = tuple(sorted(own.keys() - {"workers"}))
     if missing := [name for name in config.own_code if name not in own_code]:
         raise UsageError(

@@ -168,3 +168,10 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole():
         signal.signal(signal.SIGXFSZ, handler)
     assert Path("run").read_bytes() == before
     assert not list(Path().glob("*.part"))
+
+
+def test_a_checkpoint_refuses_another_operator():
+    ALGORITHMS["simple"](toolbox := cartpole(), 1, checkpoint="run")
+    toolbox.register("select", tools.selTournament, tournsize=5)
+    with pytest.raises(dp.UsageError, match="tournsize=3"):
+        ALGORITHMS["simple"](toolbox, 1, checkpoint="run")

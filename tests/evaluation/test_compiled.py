@@ -206,7 +206,8 @@ def test_own_dynamics_are_checked_and_used():
     expected = plain_returns(toolbox, population, lambda: gym.make("Pendulum-v1", g=1.6), range(3))
     assert toolbox.engine == "compiled"
     assert_same_returns(toolbox.rollout(population, range(3)).returns, expected, False)
-    assert dp.make_toolbox("Pendulum-v1", dynamics=MOON).engine == "gymnasium"
+    with pytest.warns(UserWarning, match="g was changed"):
+        assert dp.make_toolbox("Pendulum-v1", dynamics=MOON).engine == "gymnasium"
     with pytest.raises(dp.UsageError, match=r"from the state .* gives the observation"):
         dp.check_dynamics(dataclasses.replace(MOON, env=PendulumEnv))
     with pytest.raises(dp.UsageError, match="tuple of 3 numbers"):
@@ -221,7 +222,7 @@ from deap_policy.evaluation.compiled.stepping import compile_stepper
 REWARD = float(sys.argv[1])
 def step(state, action):
     return state, state, REWARD, False
-print(compile_stepper(dp.Dynamics(None, None, step), Rows.of(1, 1, 1), True).cache_hits)
+print(compile_stepper(dp.Dynamics(object, len, step), Rows.of(1, 1, 1), True).cache_hits)
 """
     Path("own.py").write_text(script)
     runs = [python("own.py", reward, env={"NUMBA_CACHE_DIR": "cache"}) for reward in (1, 1, 2)]

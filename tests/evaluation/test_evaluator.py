@@ -132,3 +132,13 @@ def test_rewards_that_are_not_finite_never_win_or_corrupt(name, value):
     assert sum(logbook.select("failed")) > 0
     assert np.isfinite(logbook.select("std", "min", "avg", "max")).all()
     assert max(each.fitness.values[0] for each in population) == logbook[-1]["max"]
+
+
+@both_engines
+def test_only_training_episodes_are_cut_short(engine):
+    toolbox = pendulum(engine, training_steps=5, episodes=1, validation_episodes=1)
+    individual = toolbox.individual()
+    rewards = trajectory(toolbox.policy(individual), toolbox.evaluator.seeds[0])[1]
+    assert toolbox.evaluate(individual) == pytest.approx((rewards[:5].sum(),), rel=1e-5)
+    toolbox.validate([individual])
+    assert toolbox.evaluator.steps == 5 + 12

@@ -22,6 +22,7 @@ SMALL = dp.Config(
     env="Pendulum-v1",
     hidden=(4,),
     population=12,
+    episodes=3,
     generations=4,
     validation_episodes=4,
     test_episodes=5,
@@ -111,6 +112,7 @@ def test_no_run_overwrites_or_falsifies_another():
     for arguments, message in [
         (["train", "Pendulum-v1", "--out", "run"], "already holds a run"),
         (["resume", "run", "--episodes", "9"], "episodes = 3"),
+        (["resume", "run", "--generations", "1"], "at generation 4"),
         (["resume", "run", "--seed", "1"], "seed = 0"),
     ]:
         with pytest.raises(SystemExit, match=message):

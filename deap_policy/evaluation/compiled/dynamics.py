@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from deap_policy.support.errors import UsageError
+
 
 @dataclass(frozen=True)
 class Dynamics:
@@ -24,3 +26,7 @@ class Dynamics:
     state: Callable[[Any], Sequence[float]]
     step: Callable[[Any, Any], tuple[Any, Any, float, bool]]
     constants: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not all(map(callable, (self.env, self.state, self.step))):
+            raise UsageError("Dynamics takes a class, not an instance, and two functions.")

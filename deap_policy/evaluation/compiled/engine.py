@@ -128,7 +128,7 @@ class CompiledEngine:
                 starts,
                 part.span.start,
                 float(job.discount),
-                float(self._environment.max_steps),
+                float(min(self._environment.max_steps, job.max_steps)),
                 workspace,
                 arrays if is_whole else tuple(array[start : start + size] for array in arrays),
             ):

@@ -120,7 +120,7 @@ def _differs(value: Any, expected: Any) -> bool:
 
 
 def _first_difference(
-    dynamics: Dynamics, env: Env, steps: int, seed: int, max_steps: int = _EPISODE_STEPS
+    dynamics: Dynamics, env: Env, steps: int, seed: int, max_steps: int | None = None
 ) -> str | None:
     generator = np.random.default_rng(seed)
     action_space = copy.deepcopy(env.action_space)
@@ -137,13 +137,16 @@ def _first_difference(
         table = np.repeat(column[:, None], LANES, axis=1)
         outcome = stepper(table.ctypes.data_as(stepper.argtypes[0]), 1.0, math.inf)
         observation, reward, terminated, truncated, _ = env.step(action)
-        ends = terminated or (truncated and env is env.unwrapped)
         length += 1
+        if truncated and not terminated and length < (max_steps or 0):
+            return (
+                f"the environment truncates itself at step {length}, so it needs max_steps={length}"
+            )
         pairs: dict[str, Any] = {
             "observation": (table[OBSERVATION : rows.action, 0], observation),
             "state": (table[rows.state :, 0], dynamics.state(env.unwrapped)),
             "reward": (table[RETURN, 0], reward),
-            "ending": (table[ENDED, 0] == 1, ends or not math.isfinite(reward)),
+            "ending": (table[ENDED, 0] == 1, terminated or not math.isfinite(reward)),
         }
         for name, (found, expected) in pairs.items():
             if outcome == RAISED or not np.allclose(found, expected, _TOLERANCE, _TOLERANCE, True):
@@ -152,6 +155,6 @@ def _first_difference(
                     f"from the state {np.asarray(state).tolist()} with the action {action}, step "
                     f"{gives} where the environment gives {np.asarray(expected).tolist()}"
                 )
-        if terminated or truncated or length >= max_steps:
+        if terminated or truncated or length >= (max_steps or _EPISODE_STEPS):
             (observation, _), length = env.reset(seed=int(generator.integers(2**31))), 0
     return None
