@@ -3,6 +3,7 @@
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,24 +16,26 @@ from deap_policy.evaluation.environments import resolve
 from deap_policy.weights import vector_of
 
 GAME = "ALE/Frostbite-v5"
+MAX_STEPS = 1000  # Some policies stand still, and would fill the measurement with one long game.
 
 
 def run(python: str) -> None:
     """Print steps a second. Ours are whole generations, with decoding and resets."""
-    toolbox = dp.make_toolbox(
-        GAME, "cnn-such", compact=True, episodes=1, sigma=0.002, seed=0, workers=2
-    )
-    population, logbook = dp.eaDeepGA(
-        toolbox.population(40), toolbox, 4, 2, verbose=False, elite_episodes=0
-    )
+    options: dict[str, Any] = {"max_steps": MAX_STEPS, "episodes": 1, "sigma": 0.002, "seed": 0}
+    toolbox = dp.make_toolbox(GAME, "cnn-such", compact=True, workers=2, **options)
+    population, rates = toolbox.population(40), []
+    for _ in range(3):
+        population, logbook = dp.eaDeepGA(
+            population, toolbox, 4, 1, verbose=False, elite_episodes=0
+        )
+        steps, seconds = np.diff(logbook.select("steps", "seconds"))[:, 0]
+        allowed = sum(get_reusable_executor(2).map(_emulator_and_forward_pass, [3000] * 2))
+        rates.append((allowed, steps / seconds))
     toolbox.close()
-    ours = (logbook[-1]["steps"] - logbook[0]["steps"]) / (
-        logbook[-1]["seconds"] - logbook[0]["seconds"]
-    )
-    allowed = sum(get_reusable_executor(2).map(_emulator_and_forward_pass, [3000] * 2))
+    allowed, ours = np.median(rates, axis=0).tolist()
     with peer(python, "evotorch_side") as ask, tempfile.TemporaryDirectory() as folder:
-        np.save(path := Path(folder, "weights.npy"), list(map(vector_of, population[:8])))
-        theirs = ask("atari", str(path))
+        np.save(path := Path(folder, "weights.npy"), list(map(vector_of, population[:12])))
+        theirs = ask("atari", str(path), MAX_STEPS)
     columns = ["emulator and forward pass, 2 processes", "ours, 2 workers", "share"]
     print_header("Frostbite, steps a second", [*columns, "EvoTorch, one core", "ratio per core"])
     print_row(allowed, ours, f"{ours / allowed:.0%}", theirs, ours / 2 / theirs)

@@ -4,7 +4,6 @@ The cost of physics depends on what a policy does. So the bare processes replay 
 that our policies took, from the same seeds.
 """
 
-import statistics
 import tempfile
 import time
 from concurrent.futures import Executor
@@ -18,7 +17,7 @@ from loky import get_reusable_executor
 
 import deap_policy as dp
 from benchmarks import networks
-from benchmarks.harness import geometric_mean, peer, print_header, print_row, timed
+from benchmarks.harness import Ask, geometric_mean, peer, print_header, print_row, timed
 from deap_policy.evaluation.environments import resolve
 from deap_policy.weights import vector_of
 
@@ -30,54 +29,61 @@ ENVS = {
     "Hopper-v5": 400,
     "HalfCheetah-v5": 64,
 }
-REPEATS = 3
 
 
 def run(python: str) -> None:
-    """Print thousands of steps a second."""
-    columns = ["environment", "bare, 2 processes", "ours, 2 workers", "share"]
-    for network in ("MLP", "custom module"):
-        columns += [f"{network}, one core: ours", "EvoTorch", "ratio"]
-    print_header("Simulators, thousand steps a second", columns)
-    ratios: dict[str, list[float]] = {"mlp": [], "Residual": []}
+    """Print thousands of steps a second. The sides take turns, and each figure is a median."""
+    print_header(
+        "Simulators on two cores, thousand steps a second", ["environment", "bare", "ours", "share"]
+    )
+    for env, size in ENVS.items():
+        bare, ours = _two_cores(env, size, get_reusable_executor(2)).T
+        share = f"{np.median(ours / bare):.0%}"
+        print_row(env, float(np.median(bare)) / 1e3, float(np.median(ours)) / 1e3, share)
+
+    columns = ["network", "environment", "bare", "ours", "EvoTorch", "ratio", "bare's ratio"]
+    print_header("Simulators on one core, thousand steps a second", columns)
     with peer(python, "evotorch_side") as ask, tempfile.TemporaryDirectory() as folder:
-        for env, size in ENVS.items():
-            instance = _bare(env)
-            sizes = [
-                gym.spaces.flatdim(instance.observation_space),
-                gym.spaces.flatdim(instance.action_space),
-            ]
-            bare, ours = _two_cores(env, networks.mlp(*sizes), size, get_reusable_executor(2))
-            figures = [bare / 1e3, ours / 1e3, f"{ours / bare:.0%}"]
-            for network, found in ratios.items():
-                toolbox = dp.make_toolbox(
-                    env, getattr(networks, network)(*sizes), seed=0, workers=1
-                )
-                population = toolbox.population(min(size // 2, 100))
-                work = partial(toolbox.rollout, population, [0])
-                alone = work().steps.sum() / timed(work)
-                np.save(path := Path(folder, "weights.npy"), list(map(vector_of, population)))
-                theirs = max(ask("simulators", env, network, sizes, str(path)))
-                found.append(alone / theirs)
-                figures += [alone / 1e3, theirs / 1e3, found[-1]]
-            print_row(env, *figures)
-    first, second = map(geometric_mean, ratios.values())
-    print_row("geometric mean", *[""] * 5, first, "", "", second)
+        for network in ("mlp", "Residual"):
+            ratios = []
+            for env, size in ENVS.items():
+                rates = _one_core(env, network, min(size // 2, 100), ask, Path(folder, "w.npy"))
+                ratios.append(np.median(rates[:, 1::-1] / rates[:, 2:], axis=0).tolist())
+                print_row(network, env, *(np.median(rates, axis=0) / 1e3).tolist(), *ratios[-1])
+            means = map(geometric_mean, zip(*ratios, strict=True))
+            print_row(network, "geometric mean", "", "", "", *means)
 
 
-def _two_cores(env: str, network: Any, size: int, pool: Executor) -> tuple[float, float]:
-    toolbox = dp.make_toolbox(env, network, seed=0, workers=2)
+def _two_cores(env: str, size: int, pool: Executor) -> np.ndarray:
+    """Return rows of the bare rate and ours."""
+    toolbox = dp.make_toolbox(env, networks.mlp(*_sizes(env)), seed=0, workers=2)
     population = toolbox.population(size)
     tapes = [_actions(env, toolbox.policy(individual)) for individual in population]
     work = partial(toolbox.rollout, population, [0])
     steps = [work().steps.sum() for _ in range(2)][-1]
-    bare, ours = [], []
-    for _ in range(REPEATS):
-        # Each process reports its own rate, so neither start-up nor imbalance counts against them.
-        bare.append(sum(pool.map(partial(_replay, env), [tapes[0::2], tapes[1::2]])))
-        ours.append(steps / timed(work))
+    # Each bare process reports its own rate, so neither start-up nor imbalance counts against it.
+    rates = [
+        (sum(pool.map(partial(_replay, env), [tapes[0::2], tapes[1::2]])), steps / timed(work))
+        for _ in range(9)
+    ]
     toolbox.close()
-    return statistics.median(bare), statistics.median(ours)
+    return np.array(rates)
+
+
+def _one_core(env: str, network: str, size: int, ask: Ask, path: Path) -> np.ndarray:
+    """Return rows of the bare rate, ours, and that of EvoTorch's better evaluator."""
+    toolbox = dp.make_toolbox(env, getattr(networks, network)(*_sizes(env)), seed=0, workers=1)
+    population = toolbox.population(size)
+    tapes = [_actions(env, toolbox.policy(individual)) for individual in population]
+    work = partial(toolbox.rollout, population, [0])
+    steps = work().steps.sum()
+    np.save(path, list(map(vector_of, population)))
+    theirs = partial(ask, "simulators", env, network, _sizes(env), str(path))
+    return np.array([(_replay(env, tapes), steps / timed(work), max(theirs())) for _ in range(3)])
+
+
+def _sizes(env: str) -> list[int]:
+    return list(map(gym.spaces.flatdim, (_bare(env).observation_space, _bare(env).action_space)))
 
 
 @cache

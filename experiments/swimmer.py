@@ -6,11 +6,11 @@ PRESETS = {
     "tuned": dp.Config(
         env="Swimmer-v5",
         hidden=(),
-        scaling="none",
+        scaling="running",
         action_mapping="clip",
         algorithm="cma-es",
         population=16,
-        sigma=1.0,
+        sigma=0.1,
         episodes=1,
         validation_episodes=8,
         stop_steps=1_940_000,

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import gymnasium as gym
@@ -22,11 +22,10 @@ mujoco.set_mju_user_warning(lambda _: None)
 
 def simulators(env: str, network: str, sizes: list[int], path: str) -> list[float]:
     """Return the steps a second of GymNE and VecGymNE, on the weights in a file."""
-    module, weights = getattr(networks, network)(*sizes), torch.tensor(np.load(path))
-    return [_rate(kind(env, module, num_actors=None), weights) for kind in (GymNE, VecGymNE)]
+    return [_rate(*_simulator(kind, env, network, path, *sizes)) for kind in (GymNE, VecGymNE)]
 
 
-def atari(path: str) -> float:
+def atari(path: str, max_steps: int) -> float:
     """Return the steps a second of GymNE on Frostbite, on the weights in a file."""
     import ale_py
 
@@ -34,17 +33,25 @@ def atari(path: str) -> float:
 
     def make() -> Any:
         env = gym.wrappers.AtariPreprocessing(gym.make("ALE/Frostbite-v5", frameskip=1))
-        return gym.wrappers.FrameStackObservation(env, 4)
+        return gym.wrappers.TimeLimit(gym.wrappers.FrameStackObservation(env, 4), max_steps)
 
-    return _rate(
-        GymNE(make, networks.Such(18), num_actors=None), torch.tensor(np.load(path)), warm=1
-    )
+    return _rate(*_warmed(GymNE(make, networks.Such(18), num_actors=None), path, warm=1))
 
 
-def _rate(problem: Any, weights: Any, warm: int | None = None) -> float:
+@lru_cache(2)
+def _simulator(kind: Any, env: str, network: str, path: str, *sizes: int) -> tuple[Any, Any]:
+    return _warmed(kind(env, getattr(networks, network)(*sizes), num_actors=None), path)
+
+
+def _warmed(problem: Any, path: str, warm: int | None = None) -> tuple[Any, Any]:
+    weights = torch.tensor(np.load(path))
     batch = problem.generate_batch(len(weights))
     batch.set_values(weights)
     problem.evaluate(batch[:warm])  # VecGymNE makes one environment for each individual here.
+    return problem, batch
+
+
+def _rate(problem: Any, batch: Any) -> float:
     before = problem.interaction_count
     seconds = timed(partial(problem.evaluate, batch))
     return float(problem.interaction_count - before) / seconds
