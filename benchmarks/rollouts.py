@@ -1,6 +1,7 @@
 """Rollouts on the five compiled environments, beside evosax and a lean gymnax loop."""
 
 import operator
+import statistics
 import tempfile
 from collections import defaultdict
 from functools import partial
@@ -8,6 +9,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import gymnasium as gym
 import numpy as np
 import torch
 
@@ -31,11 +33,10 @@ SHAPES = ((50, 100), (1000, 3), (20, 1))
 class Cell(NamedTuple):
     """One measurement."""
 
-    env: str
-    hidden: tuple[int, ...]
+    groups: list[str]
     rate: float
     ratio: float
-    share_of_sgemm: float
+    first_calls: list[float]
 
 
 def run(python: str) -> None:
@@ -46,18 +47,23 @@ def run(python: str) -> None:
     print_header(
         f"Rollouts, million live steps a second (sgemm: {sgemm / 1e9:.0f} GFLOP/s)", columns
     )
-    cells = []
+    cells, first_calls = [], []
     with peer(python, "jax_side") as ask, tempfile.TemporaryDirectory() as folder:
         for env, (hidden, activation) in product(ENVS, NETWORKS):
-            cells += _measure(ask, Path(folder, "weights.npy"), env, hidden, activation, sgemm)
+            new = _measure(ask, Path(folder, "weights.npy"), env, hidden, activation, sgemm)
+            cells += new
+            first_calls.append(new[0].first_calls)
+    _summarise(cells)
+    columns = ["ours", "lean loop", "evosax"]
+    print_header("A new network, compiled and played once: median seconds", columns)
+    print_row(*map(statistics.median, zip(*first_calls, strict=True)))
 
+
+def _summarise(cells: list[Cell]) -> None:
     groups = defaultdict(list)
     for cell in cells:
-        groups[cell.env].append(cell)
-        groups[f"hidden {list(cell.hidden)}"].append(cell)
-        groups["up to one hidden layer" if len(cell.hidden) < 2 else "two hidden layers"].append(
-            cell
-        )
+        for name in cell.groups:
+            groups[name].append(cell)
     columns = ["cells", "count", "our M steps/s", "ratio", "lowest ratio", "under 2"]
     print_header("Rollouts: geometric means against the better peer", columns)
     for name, group in sorted(groups.items()):
@@ -92,13 +98,16 @@ def _measure(
         np.save(path, [vector_of(each) for each in population[:size]])
         their_steps, *theirs = ask("rollouts", env, hidden, activation, episodes, str(path))
         rates = [their_steps / warm for _, warm in theirs]
-        cell = Cell(env, hidden, rate / 1e6, rate / max(rates), 2 * float(weights) * rate / sgemm)
-        labels = (env, f"{list(hidden)} {activation}", f"{size} x {episodes}", kind)
-        figures = (cell.rate, *(r / 1e6 for r in rates), cell.ratio, f"{cell.share_of_sgemm:.0%}")
-        print_row(
-            *labels, steps // (size * episodes), *figures, cold, *(first for first, _ in theirs)
-        )
-        cells.append(cell)
+        ratio, share = rate / max(rates), 2 * float(weights) * rate / sgemm
+        length, shape = steps // (size * episodes), f"{size} x {episodes}"
+        first_calls = [cold, *(first for first, _ in theirs)]
+        labels = (env, f"{list(hidden)} {activation}", shape, kind, length)
+        print_row(*labels, *(r / 1e6 for r in (rate, *rates)), ratio, f"{share:.0%}", *first_calls)
+        depth = "up to one hidden layer" if len(hidden) < 2 else "two hidden layers"
+        is_full = length > 0.9 * (gym.spec(env).max_episode_steps or 0)
+        ending = f"{depth}, {'full-length episodes' if is_full else 'early endings'}"
+        groups = [env, f"hidden {list(hidden)}", shape, depth, ending]
+        cells.append(Cell(groups, rate / 1e6, ratio, first_calls))
     return cells
 
 

@@ -2,6 +2,8 @@
 
 import argparse
 import importlib
+import os
+import tempfile
 
 SUITES = ("pendulum", "rollouts", "generations", "startup", "simulators", "atari", "growth")
 
@@ -10,5 +12,7 @@ if __name__ == "__main__":
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
     parser.add_argument("--peers", default=".venv-peers/bin/python", help="the peers' Python")
     arguments = parser.parse_args()
-    for suite in arguments.suites or SUITES:
-        importlib.import_module(f"benchmarks.{suite}").run(arguments.peers)
+    # Cold figures need an empty cache of compiled code.
+    with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:
+        for suite in arguments.suites or SUITES:
+            importlib.import_module(f"benchmarks.{suite}").run(arguments.peers)

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from deap_policy.layout import layout_for
+from deap_policy.policies.convolutions import ConvolutionalRunner
+from deap_policy.policies.modules import Convolutional
 from deap_policy.policies.network import Runner
 from deap_policy.policies.torch_runners import SingleRunner, batch_runner, trainable
 from deap_policy.support.errors import UsageError, one_line
@@ -77,6 +79,8 @@ class TorchNetwork:
 
     def runner(self, most_slots: int) -> Runner:
         """Return a runner that batches episodes where that is quicker and gives the same."""
+        if self.recipe and isinstance(self.prototype, Convolutional) and self.device is None:
+            return ConvolutionalRunner(self.prototype, self.layout)
         single = SingleRunner(
             self.module(None), self.layout, self.is_recurrent, self.device or "cpu"
         )

@@ -69,6 +69,28 @@ def test_onnx_gives_the_actions_of_training(case):
         assert flat(results[:actions]) == pytest.approx(action, abs=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((4, 84, 84), {"network": "cnn-such"}),
+        ((45, 50, 3), {"hidden": [9, 5]}),
+        ((2, 9, 14), {"activation": "tanh"}),
+        ((11, 8), {"hidden": []}),
+    ],
+)
+def test_a_cnn_acts_as_its_torch_module_does(shape, options):
+    pictures = spaces.Box(0, 255, shape, np.uint8, seed=0)
+    toolbox = dp.make_toolbox(
+        lambda: Echo(pictures, spaces.Box(-1, 1, (3,))), seed=0, workers=1, **options
+    )
+    policy = toolbox.policy(toolbox.mutate(toolbox.individual())[0])
+    observations = np.array([pictures.sample() for _ in range(5)])
+    with torch.no_grad():
+        expected = policy.to_module()(torch.tensor(observations)).numpy()
+    assert expected.std(axis=0).min() > 1e-4
+    assert np.array(list(map(policy.act, observations))) == pytest.approx(expected, abs=1e-5)
+
+
 def test_the_torch_forms_give_the_actions_of_training():
     policy, observations, expected = policy_and_observations(Echo, {"network": Memory()})
     policy.export("policy.pt2")

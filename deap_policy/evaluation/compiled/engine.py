@@ -11,7 +11,7 @@ import numpy as np
 
 from deap_policy.evaluation.compiled.acting import compile_actor, decoding_for, scratch_size
 from deap_policy.evaluation.compiled.dynamics import Dynamics
-from deap_policy.evaluation.compiled.lanes import LANES, start_column
+from deap_policy.evaluation.compiled.lanes import GROUP, LANES, start_column
 from deap_policy.evaluation.compiled.packing import pack
 from deap_policy.evaluation.compiled.rollout import make_workspace, roll_out
 from deap_policy.evaluation.compiled.stepping import compile_stepper, rows_for
@@ -23,7 +23,7 @@ from deap_policy.support import progress
 from deap_policy.support.errors import UsageError
 
 # Rough costs in seconds. They only decide how work is split, never what it gives.
-_STEP_COST, _WEIGHT_COST = 4e-9, 1.2e-11
+_STEP_COST, _WEIGHT_COST = 4e-9, 4.8e-11
 _WORTH_A_THREAD = 1.5e-4
 _LONGEST_CALL = 0.1  # Ctrl-C has to wait for the kernel.
 _PARTS_PER_THREAD = 4
@@ -52,7 +52,6 @@ class CompiledEngine:
         self._sizes = (self._rows.total, self._inputs, len(self._sources), scratch_size(mlp))
         self._workspaces: list[tuple[np.ndarray, ...]] = []
         self._no_scaling = np.repeat(np.array([[0], [1]], np.float32), self._inputs, axis=1)
-        self._step_cost = _STEP_COST + _WEIGHT_COST * len(self._sources)
         self._typical_steps = float(environment.max_steps)
         self._known_starts: dict[tuple[int, ...], np.ndarray] = {}
         self._env_lock = threading.Lock()
@@ -65,14 +64,15 @@ class CompiledEngine:
         count = len(job.span)
         rollout = Rollout.blank(job, self._inputs)
         starts = self._starts(job.seeds)
-        cost = count * self._step_cost
+        step_cost = _STEP_COST + _WEIGHT_COST * len(self._sources) / min(GROUP, len(job.seeds))
+        cost = count * step_cost
         threads = max(1, min(self._threads, int(cost * self._typical_steps / _WORTH_A_THREAD)))
         # Small parts balance uneven episodes, but each ends with its lanes running empty.
         rounds = (
             max(1, min(_PARTS_PER_THREAD, count // (threads * 8 * LANES))) if threads > 1 else 1
         )
         size = math.ceil(count / (threads * rounds))
-        longest = int(_LONGEST_CALL / (self._step_cost * self._environment.max_steps))
+        longest = int(_LONGEST_CALL / (step_cost * self._environment.max_steps))
         size = max(1, min(size, longest))
         if size > LANES:
             size = LANES * math.ceil(size / LANES)
