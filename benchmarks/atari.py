@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch
 from loky import get_reusable_executor
 
 import deap_policy as dp
-from benchmarks.harness import peer, print_header, print_row
+from benchmarks.harness import peer, print_header, print_row, timed
 from benchmarks.networks import Such
 from deap_policy.evaluation.environments import resolve
 from deap_policy.weights import vector_of
@@ -33,12 +34,20 @@ def run(python: str) -> None:
         rates.append((allowed, steps / seconds))
     toolbox.close()
     allowed, ours = np.median(rates, axis=0).tolist()
+    columns = ["emulator and forward pass", "ours", "share"]
+    print_header("Frostbite on two cores, steps a second", columns)
+    print_row(allowed, ours, f"{ours / allowed:.0%}")
+
+    work = partial(
+        dp.make_toolbox(GAME, "cnn-such", workers=1, **options).rollout, population[:8], [0]
+    )
+    steps = work().steps.sum()
     with peer(python, "evotorch_side") as ask, tempfile.TemporaryDirectory() as folder:
-        np.save(path := Path(folder, "weights.npy"), list(map(vector_of, population[:12])))
-        theirs = ask("atari", str(path), MAX_STEPS)
-    columns = ["emulator and forward pass, 2 processes", "ours, 2 workers", "share"]
-    print_header("Frostbite, steps a second", [*columns, "EvoTorch, one core", "ratio per core"])
-    print_row(allowed, ours, f"{ours / allowed:.0%}", theirs, ours / 2 / theirs)
+        np.save(path := Path(folder, "weights.npy"), list(map(vector_of, population[:8])))
+        rates = [(steps / timed(work), ask("atari", str(path), MAX_STEPS)) for _ in range(3)]
+    ours, theirs = np.median(rates, axis=0).tolist()
+    print_header("Frostbite on one core, steps a second", ["ours", "EvoTorch", "ratio"])
+    print_row(ours, theirs, ours / theirs)
 
 
 def _emulator_and_forward_pass(steps: int) -> float:

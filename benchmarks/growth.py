@@ -1,7 +1,6 @@
 """How time and memory grow with the population, the network and the generations. No peers."""
 
 import gc
-import statistics
 import tempfile
 import threading
 import tracemalloc
@@ -31,20 +30,22 @@ class Still(gym.Env[np.ndarray, int]):
 
     def step(self, action: int) -> Any:
         """Pay by the action, and end."""
-        return self.picture, float((action + self.picture[0, 0, 0]) % 18), True, False, {}
+        return self.picture, float((action + int(self.picture[0, 0, 0])) % 18), True, False, {}
 
 
 def run(_: str = "") -> None:
     """Print the ratios of larger runs to usual ones, and what long runs hold on to."""
     print_header("Ten times the work (Deep GA on Pendulum)", ["run", "seconds", "ratio"])
-    usual = _seconds(1000, 32, 30)
-    print_row("1000 individuals, 161 parameters, 30 generations", usual, 1.0)
-    for name, sizes in {
+    runs = {
+        "1000 individuals, 161 parameters, 30 generations": (1000, 32, 30),
         "10 times the population": (10_000, 32, 30),
         "10 times the parameters": (1000, 322, 30),
         "10 times the generations": (1000, 32, 300),
-    }.items():
-        print_row(name, seconds := _seconds(*sizes), seconds / usual)
+    }
+    # In turn, so that a drift in the machine's speed falls on all alike.
+    seconds = np.median([[_seconds(*sizes) for sizes in runs.values()] for _ in range(7)], axis=0)
+    for name, each in zip(runs, seconds, strict=True):
+        print_row(name, each, each / seconds[0])
     print_header("Long and large runs", ["measure", "value"])
     _kept_per_generation()
     _level_workers()
@@ -54,7 +55,7 @@ def run(_: str = "") -> None:
 def _seconds(size: int, width: int, generations: int) -> float:
     toolbox = dp.make_toolbox("Pendulum-v1", hidden=[width], seed=0)
     loop = partial(dp.eaDeepGA, toolbox=toolbox, parents=20, ngen=generations - 1, verbose=False)
-    return statistics.median(timed(partial(loop, toolbox.population(size))) for _ in range(3))
+    return timed(partial(loop, toolbox.population(size)))
 
 
 def _kept_per_generation() -> None:

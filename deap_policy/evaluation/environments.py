@@ -109,7 +109,7 @@ def resolve(
             del kwargs["max_episode_steps"]
         source.max_episode_steps = max_steps or source.max_episode_steps
         if source.namespace == "ALE" and not kwargs.keys() & {"frameskip", "obs_type"}:
-            source.kwargs["frameskip"] = 1
+            source.kwargs.update(frameskip=1, obs_type="grayscale")  # Colour would go unused.
             wrappers, default_steps = (atari.preprocess, *wrappers), atari.MAX_STEPS
             source.max_episode_steps = None  # It would count frames, not steps.
     elif isinstance(env, gym.Env) or not callable(env):
