@@ -7,7 +7,9 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+import deap_policy as dp
 from benchmarks.harness import print_header, print_row, timed
 
 
@@ -24,10 +26,19 @@ def run(seeds: int, command: list[str]) -> None:
                 partial(subprocess.run, arguments, check=True, stdout=subprocess.DEVNULL)
             )
             summary = json.loads(Path(out, "summary.json").read_text())
-        rows.append((summary["test"]["mean"], summary["generation"], summary["steps"], seconds))
+            score = _score_in_gymnasium(Path(out, "policy.safetensors"), summary)
+        rows.append((score, summary["generation"], summary["steps"], seconds))
         print_row(seed, f"{rows[-1][0]:.1f}", *rows[-1][1:], summary["stop_reason"])
     score, *others = map(statistics.median, zip(*rows, strict=True))
     print_row("median", f"{score:.1f}", *others, "")
+
+
+def _score_in_gymnasium(path: Path, summary: dict[str, Any]) -> float:
+    """Test a compiled run's policy again in Gymnasium, if an id names its environment."""
+    policy, test = dp.load_policy(path), summary["test"]
+    if summary["engine"].startswith("compiled") and policy.environment["id"]:
+        return float(dp.evaluate_policy(policy, episodes=test["episodes"], engine="gymnasium").mean)
+    return float(test["mean"])
 
 
 if __name__ == "__main__":

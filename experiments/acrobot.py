@@ -12,11 +12,11 @@ PRESETS = {
         population=4000,
         parents=40,
         sigma=0.3,
-        anneal_rate=0.991,
+        anneal_rate=0.988,
         episodes=12,
         elite_episodes=120,
         validation_episodes=1000,
-        stop_steps=1_300_000_000,
+        stop_steps=1_000_000_000,
         stop_when_solved=False,
     ),
 }

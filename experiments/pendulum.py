@@ -20,7 +20,8 @@ PRESETS = {
     ),
     "tuned": dp.Config(
         env="Pendulum-v1",
-        hidden=(32,),
+        hidden=(16, 16),
+        activation="tanh",
         scaling="none",
         algorithm="deep-ga",
         population=1000,

@@ -26,18 +26,18 @@ class ConvolutionalRunner:
         self._module, self._layout = module, layout
         self._loaded: Vector | None = None
         shape = self._picture(np.zeros(module.shape, np.float32)).shape
-        self._convolutions = []
-        for pad, layer in zip(module.features[:-1:3], module.features[1::3], strict=True):
+        features, self._convolutions = list(module.features), []
+        for pad, layer in zip(features[:-1:3], features[1::3], strict=True):
             self._convolutions.append(_Convolution(shape, pad, layer))
             shape = self._convolutions[-1].shape
-        self._dense = [_Dense(layer) for layer in module.head[::2]]
-        self._activate = np.tanh if isinstance(module.features[2], nn.Tanh) else _relu
+        self._dense = [_Dense(layer) for layer in list(module.head)[::2]]
+        self._activate = np.tanh if isinstance(features[2], nn.Tanh) else _relu
 
     def load(self, slot: int, weights: Vector) -> None:
         """Start an episode."""
         if weights is not self._loaded:
             parts = map(torch.from_numpy, self._layout.split(weights).values())
-            for layer in (*self._convolutions, *self._dense):
+            for layer in self._convolutions + self._dense:
                 matrix, bias = next(parts), next(parts)
                 layer.matrix.copy_(matrix.movedim(1, -1).flatten(1).T)
                 layer.bias.copy_(bias)
