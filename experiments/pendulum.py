@@ -20,7 +20,7 @@ PRESETS = {
     ),
     "tuned": dp.Config(
         env="Pendulum-v1",
-        hidden=(16, 16),
+        hidden=(16, 16, 16),
         activation="tanh",
         scaling="none",
         algorithm="deep-ga",
