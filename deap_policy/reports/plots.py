@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from deap import tools
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
@@ -17,6 +18,7 @@ X_AXES = {"gen": "generation", "steps": "environment steps", "seconds": "seconds
 FORMATS = (".png", ".svg", ".pdf")
 
 _CURVE_POINTS = 200
+_DASHES = ("-", ":", "-.")  # The next takes over when the colours run out.
 
 
 def plot_logbook(
@@ -106,7 +108,8 @@ def plot_runs(
         for label, group in runs.items()
     }
     ax = _axes(ax, x)
-    for label, curves in groups.items():
+    for number, (label, curves) in enumerate(groups.items()):
+        dash = _DASHES[number // len(rcParams["axes.prop_cycle"]) % len(_DASHES)]
         grid = np.unique(np.concatenate([xs for xs, _ in curves]))
         grid = grid[grid >= max(xs[0] for xs, _ in curves)]
         if len(curves) > 1 and len(grid) > _CURVE_POINTS:
@@ -117,7 +120,7 @@ def plot_runs(
         [line] = ax.plot(
             grid,
             interquartile_mean(values),
-            "o" if len(grid) == 1 else "-",
+            "o" if len(grid) == 1 else dash,
             linewidth=1.8,
             label=text,
         )

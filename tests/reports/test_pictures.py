@@ -65,6 +65,14 @@ def test_runs_are_aligned_on_steps_and_labels_stay_text():
     assert len(ax.get_legend().get_texts()) == 2
 
 
+def test_more_runs_than_colours_still_look_different():
+    logbook = tools.Logbook()
+    for gen in range(2):
+        logbook.record(gen=gen, avg=gen)
+    ax = dp.plot_runs(dict.fromkeys(map(str, range(25)), logbook), axes(), x="gen")
+    assert len({(line.get_color(), line.get_linestyle()) for line in ax.lines}) == 25
+
+
 def test_the_pareto_front_follows_the_weights():
     population = [dp.Individual((), (1, -1)) for _ in range(4)]
     for individual, values in zip(population, [(1, 1), (2, 3), (1, 2), (0, 4)], strict=True):
