@@ -14,7 +14,8 @@ PRESETS = {
         episodes=5,
         training_steps=400,  # Hovering to the limit would eat most of the budget.
         validation_episodes=100,
-        stop_steps=12_000_000,
+        finalists=10,
+        stop_steps=19_000_000,
         stop_when_solved=False,
     ),
 }
