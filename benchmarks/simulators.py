@@ -48,7 +48,8 @@ def run(python: str) -> None:
             ratios = []
             for env, size in ENVS.items():
                 rates = _one_core(env, network, min(size // 2, 100), ask, Path(folder, "w.npy"))
-                ratios.append(np.median(rates[:, 1::-1] / rates[:, 2:], axis=0).tolist())
+                bare, ours, theirs = rates.T
+                ratios.append(np.median([ours / theirs, bare / theirs], axis=1).tolist())
                 print_row(network, env, *(np.median(rates, axis=0) / 1e3).tolist(), *ratios[-1])
             means = map(geometric_mean, zip(*ratios, strict=True))
             print_row(network, "geometric mean", "", "", "", *means)
