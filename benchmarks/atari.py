@@ -13,7 +13,7 @@ from loky import get_reusable_executor
 import deap_policy as dp
 from benchmarks.harness import peer, print_header, print_row, timed
 from benchmarks.networks import Such
-from deap_policy.evaluation.environments import resolve
+from deap_policy.environments.making import resolve
 from deap_policy.weights import vector_of
 
 GAME = "ALE/Frostbite-v5"

@@ -3,7 +3,7 @@
 import statistics
 import sys
 
-from deap_policy.evaluation.environments import Env, resolve
+from deap_policy.environments.making import Env, resolve
 from deap_policy.evaluation.evaluator import TEST_SEEDS
 
 

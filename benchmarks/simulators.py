@@ -18,7 +18,7 @@ from loky import get_reusable_executor
 import deap_policy as dp
 from benchmarks import networks
 from benchmarks.harness import Ask, geometric_mean, peer, print_header, print_row, timed
-from deap_policy.evaluation.environments import resolve
+from deap_policy.environments.making import resolve
 from deap_policy.weights import vector_of
 
 # Populations that take about a second.

@@ -40,7 +40,9 @@ class Nursery:
                 layout, Lineage(layout).then(draw_seed(), 0), self.objectives
             )
         if self.start is None:
-            return Individual.packed(layout, self.network.draw(float(self.noise)), self.objectives)
+            return Individual.packed(
+                layout, self.network.draw(float(self.noise), draw_seed()), self.objectives
+            )
         return mutSigmaNoise(self.origin(), self.noise)[0]
 
     def origin(self) -> Individual:

@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 from deap import base, tools
 
-from deap_policy.evaluation.compiled.dynamics import Dynamics
-from deap_policy.evaluation.engines import choose_engine
-from deap_policy.evaluation.environments import resolve
-from deap_policy.evaluation.episodes import Episode
+from deap_policy.engines.choice import choose_engine
+from deap_policy.engines.compiled.dynamics import Dynamics
+from deap_policy.engines.interface import Episode, Task
+from deap_policy.environments.making import resolve
 from deap_policy.evaluation.evaluator import VALIDATION_SEEDS, Evaluator
-from deap_policy.evaluation.executors import choose_pool
 from deap_policy.evaluation.scoring import Scoring
 from deap_policy.operators.crossover import cxLayerSwap
 from deap_policy.operators.mutation import mutSigmaNoise
@@ -28,6 +27,9 @@ from deap_policy.starting import Nursery, load_start, open_start
 from deap_policy.support.errors import UsageError, check_count, check_positive
 from deap_policy.support.seeding import MAX_SEED, seed_globals
 from deap_policy.weights import clone, vector_of
+from deap_policy.workers.executors import LocalProcesses, choose_pool
+from deap_policy.workers.spreading import Workers
+from deap_policy.workers.trials import examine
 
 MAX_EPISODES = len(VALIDATION_SEEDS)
 
@@ -159,16 +161,21 @@ def make_toolbox(
             schedule,
             environment.threshold if goal is None and scoring.is_plain_return else goal,
         )
-        chosen, reason = choose_engine(
-            engine,
-            environment,
-            instance,
-            blueprint,
-            pool=pool,
-            dynamics=dynamics,
-            needs_info=scoring.needs_details,
-            timeout=timeout,
-        )
+    habits = examine(environment, blueprint, pool, timeout)
+    is_local = isinstance(pool, LocalProcesses)
+    task = Task(
+        environment,
+        blueprint,
+        habits,
+        dynamics,
+        scoring.needs_details,
+        pool.count if is_local else 1,
+    )
+    chosen: Any
+    chosen, obstacle = choose_engine(engine, task)
+    reason = obstacle or chosen.description
+    if not (chosen.uses_threads and is_local):
+        chosen = Workers(chosen, pool, None if chosen.uses_threads else timeout)
     evaluator = Evaluator(
         chosen,
         layout,

@@ -1,7 +1,7 @@
 import matplotlib
 import pytest
 
-from deap_policy.evaluation import workers
+from deap_policy.workers import spreading
 
 matplotlib.use("Agg")
 
@@ -14,5 +14,5 @@ def _in_scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def eager_workers(monkeypatch):
     """Start worker processes however small the work is."""
-    monkeypatch.setattr(workers, "START_AFTER_SECONDS", 0)
-    monkeypatch.setattr(workers, "SHORTEST_TASK", 1e-9)
+    monkeypatch.setattr(spreading, "START_AFTER_SECONDS", 0)
+    monkeypatch.setattr(spreading, "SHORTEST_TASK", 1e-9)

@@ -1,1 +1,1 @@
-"""From weights to episodes, and from episodes to fitness."""
+"""From episodes to fitness: seeds, scoring and observation statistics."""

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from deap_policy.evaluation import remote
-from deap_policy.evaluation.episodes import Engine, Job, Rollout
+from deap_policy.engines.interface import Engine, Job, Rollout
 from deap_policy.evaluation.scoring import Score, Scoring
 from deap_policy.layout import Layout
 from deap_policy.policies.scaling import Scaling, standardising
 from deap_policy.support.errors import UsageError, check_count, check_memory
 from deap_policy.weights import genome_of
+from deap_policy.workers import remote
 
 TEST_SEEDS = range(1_000_000, 2_000_000)
 VALIDATION_SEEDS = range(2_000_000, 3_000_000)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from deap_policy.evaluation.episodes import Episode, Rollout
+from deap_policy.engines.interface import Episode, Rollout
 from deap_policy.support.errors import UsageError, check_count, check_number
 
 

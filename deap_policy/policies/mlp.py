@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from deap_policy.layout import Layout, layout_for
-from deap_policy.support.gaussian import Vector, draw_seed
+from deap_policy.support.gaussian import Vector
 from deap_policy.support.jit import kernel
 
 ACTIVATIONS = ("none", "relu", "tanh")
@@ -53,9 +53,9 @@ class MLP:
                 shapes.append((f"{layer.name}.bias", (layer.outputs,)))
         return layout_for(tuple(shapes))
 
-    def draw(self, sigma: float) -> Vector:
+    def draw(self, sigma: float, seed: int) -> Vector:
         """Draw initial weights from N(0, 1 / fan-in), with biases of 0."""
-        return self.layout.initial(draw_seed())
+        return self.layout.initial(seed)
 
     def runner(self, most_slots: int) -> "MLPRunner":
         """Return a runner with a few slots: its calls are so cheap that more would gain nothing."""

@@ -30,8 +30,8 @@ class Network(Protocol):
     def layout(self) -> Layout:
         """The parameters that evolve."""
 
-    def draw(self, sigma: float) -> Vector:
-        """Draw initial weights. A parameter with no rule for that gets noise of `sigma`."""
+    def draw(self, sigma: float, seed: int) -> Vector:
+        """Return the initial weights of a seed. A parameter with no rule gets noise of `sigma`."""
 
     def runner(self, most_slots: int) -> Runner:
         """Return a runner with as many slots as suit it, up to `most_slots`."""

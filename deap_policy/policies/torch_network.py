@@ -16,7 +16,7 @@ from deap_policy.policies.modules import Convolutional
 from deap_policy.policies.network import Runner
 from deap_policy.policies.torch_runners import SingleRunner, batch_runner, trainable
 from deap_policy.support.errors import UsageError, one_line
-from deap_policy.support.gaussian import Vector, add_noise, draw_seed
+from deap_policy.support.gaussian import Vector, add_noise
 from deap_policy.support.seeding import globals_kept
 
 _SMALL_NETWORK, _SMALL_INPUT = 10_000, 512
@@ -62,19 +62,22 @@ class TorchNetwork:
             raise UsageError("The network has nothing to evolve: give it a trainable parameter.")
         self.layout = layout_for(tuple((name, tuple(p.shape)) for name, p in parameters.items()))
 
-    def draw(self, sigma: float) -> Vector:
+    def draw(self, sigma: float, seed: int) -> Vector:
         """Draw weights with each layer's `reset_parameters`; add noise where there is none."""
         scratch = deepcopy(self.prototype)
         resettable: set[int] = set()
-        for part in reversed(list(scratch.modules())):  # A parent's rule overrides its children's.
-            if reset := getattr(part, "reset_parameters", None):
-                reset()
-                resettable.update(map(id, part.parameters()))
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            for part in reversed(list(scratch.modules())):  # A parent's rule has the last word.
+                if reset := getattr(part, "reset_parameters", None):
+                    reset()
+                    resettable.update(map(id, part.parameters()))
+        noisy = add_noise(self.layout.join(trainable(scratch)), sigma, seed)
         parameters = trainable(scratch)
         weights = self.layout.join(parameters)
         for name, where in self.layout.slices.items():
             if id(parameters[name]) not in resettable:
-                weights[where] = add_noise(weights[where], sigma, draw_seed())
+                weights[where] = noisy[where]
         return weights
 
     def runner(self, most_slots: int) -> Runner:

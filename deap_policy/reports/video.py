@@ -12,9 +12,9 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from deap_policy.evaluation.environments import Env, Environment, resolve
+from deap_policy.environments.making import Env, Environment, resolve
+from deap_policy.environments.recorded import recorded_task
 from deap_policy.evaluation.evaluator import TEST_SEEDS
-from deap_policy.evaluation.recorded import recorded_task
 from deap_policy.policies.policy import Policy, as_policy
 from deap_policy.support.errors import (
     UsageError,
@@ -23,7 +23,6 @@ from deap_policy.support.errors import (
     import_extra,
     missing_extra,
 )
-from deap_policy.support.seeding import globals_kept
 from deap_policy.support.storage import PathLike, prepare_path
 
 FORMATS = (".gif", ".mp4")
@@ -68,8 +67,7 @@ def record(
     steps = environment.max_steps if max_steps is None else check_count("max_steps", max_steps)
     cast = {"trained" if untrained else "": policy}
     if untrained:
-        with globals_kept(seed=0):
-            weights = policy.blueprint.network.draw(0.1)
+        weights = policy.blueprint.network.draw(0.1, 0)
         cast = {"untrained": Policy(policy.blueprint, weights, policy.scaling, {}), **cast}
 
     returns: dict[str, float] = {}

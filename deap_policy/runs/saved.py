@@ -33,7 +33,7 @@ def evaluate_policy(policy: Any, env: Any = None, *, episodes: int = 100, **opti
         episodes: How many episodes to play.
         **options: Arguments of `make_toolbox`, such as `workers`, `engine` or `max_steps`.
     """
-    from deap_policy.evaluation.recorded import recorded_task
+    from deap_policy.environments.recorded import recorded_task
     from deap_policy.policies.policy import as_policy
     from deap_policy.support.seeding import globals_kept
     from deap_policy.toolbox import make_toolbox

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from deap_policy.evaluation.environments import Env, Environment, resolve
+from deap_policy.environments.making import Env, Environment, resolve
 from deap_policy.evaluation.evaluator import TEST_SEEDS
 from deap_policy.policies.spaces import is_image
 from deap_policy.reports.logbooks import LogbookWriter, save_logbook

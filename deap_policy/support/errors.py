@@ -18,6 +18,10 @@ class UsageError(ValueError):
     """Input that cannot work. The message is one line that names the cause and the way out."""
 
 
+class EpisodeError(RuntimeError):
+    """An episode raised, hung or kept killing its worker. The message names its seed."""
+
+
 def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     """Return `value` as an int, if it is a whole number in range."""
     if (

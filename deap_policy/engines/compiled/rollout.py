@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, register_jitable
 
-from deap_policy.evaluation.compiled.lanes import (
+from deap_policy.engines.compiled.lanes import (
     DISCOUNTED,
     ENDED,
     FIRST_LANE,
@@ -25,7 +25,7 @@ from deap_policy.evaluation.compiled.lanes import (
     RETURN,
     STEPS,
 )
-from deap_policy.evaluation.compiled.stepping import RAISED, RUNNING
+from deap_policy.engines.compiled.stepping import RAISED, RUNNING
 from deap_policy.support.jit import kernel
 
 # Reference counts on every array argument would cost as much as a small network does.

@@ -4,43 +4,57 @@ import math
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from deap_policy.evaluation.compiled.acting import compile_actor, decoding_for, scratch_size
-from deap_policy.evaluation.compiled.dynamics import Dynamics
-from deap_policy.evaluation.compiled.lanes import GROUP, LANES, start_column
-from deap_policy.evaluation.compiled.packing import pack
-from deap_policy.evaluation.compiled.rollout import make_workspace, roll_out
-from deap_policy.evaluation.compiled.stepping import compile_stepper, rows_for
-from deap_policy.evaluation.environments import Environment
-from deap_policy.evaluation.episodes import Job, Rollout
-from deap_policy.policies.blueprint import Blueprint
+from deap_policy.engines.compiled.acting import compile_actor, decoding_for, scratch_size
+from deap_policy.engines.compiled.lanes import GROUP, LANES, start_column
+from deap_policy.engines.compiled.matching import match_dynamics
+from deap_policy.engines.compiled.packing import pack
+from deap_policy.engines.compiled.rollout import make_workspace, roll_out
+from deap_policy.engines.compiled.stepping import compile_stepper, rows_for
+from deap_policy.engines.gymnasium_engine import GymnasiumEngine
+from deap_policy.engines.interface import Job, Rollout, Task, Unsuitable
 from deap_policy.policies.mlp import MLP
 from deap_policy.support import progress
 from deap_policy.support.errors import UsageError
+from deap_policy.support.seeding import globals_kept
 
 # Rough costs in seconds. They only decide how work is split, never what it gives.
 _STEP_COST, _WEIGHT_COST = 4e-9, 4.8e-11
 _WORTH_A_THREAD = 1.5e-4
 _LONGEST_CALL = 0.1  # Ctrl-C has to wait for the kernel.
 _PARTS_PER_THREAD = 4
+_MOST_OUTPUTS = 64  # The network's instructions are written out once for each output.
 
 
 class CompiledEngine:
     """Plays an MLP in compiled dynamics, from the starting states that Gymnasium gives."""
 
     name = "compiled"
+    uses_threads = True
 
-    def __init__(
-        self, environment: Environment, blueprint: Blueprint, dynamics: Dynamics, threads: int = 1
-    ) -> None:
-        mlp = blueprint.network
-        assert isinstance(mlp, MLP)
+    def __init__(self, task: Task) -> None:
+        environment, blueprint, mlp = task.environment, task.blueprint, task.blueprint.network
+        if not isinstance(mlp, MLP):
+            raise Unsuitable("the network is not a plain MLP on the CPU")
+        if mlp.layers[-1].outputs > _MOST_OUTPUTS:
+            raise Unsuitable(f"the network has over {_MOST_OUTPUTS} outputs")
+        if blueprint.action_noise:
+            raise Unsuitable("actions are sampled")
+        with globals_kept(), environment.make() as env:
+            dynamics = match_dynamics(env, task.dynamics, environment.max_steps, task.needs_info)
+        if isinstance(dynamics, str):
+            raise Unsuitable(dynamics)
+        self.description = "an MLP on " + (
+            "your own dynamics" if task.dynamics else "a stock environment"
+        )
+        self.step_cost = _STEP_COST + _WEIGHT_COST * mlp.layout.size
+        self._task, self._threads = task, task.threads
         self._environment, self._blueprint, self._dynamics = environment, blueprint, dynamics
-        self._threads = threads
         self._env = environment.make().unwrapped
         self._env.reset(seed=0)
         self._rows = rows_for(dynamics, self._env)
@@ -57,7 +71,14 @@ class CompiledEngine:
         self._env_lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CompiledEngine, (self._environment, self._blueprint, self._dynamics)
+        return CompiledEngine, (replace(self._task, threads=1),)
+
+    def audit(self, job: Job) -> str | None:
+        """Describe the first episode whose length differs from that in the real environment."""
+        ours, real = self.play(job).steps, GymnasiumEngine(self._task).play(job).steps
+        for index in np.flatnonzero(ours != real):
+            return f"an episode takes {ours[index]} steps, not {real[index]}"
+        return None
 
     def play(self, job: Job) -> Rollout:
         """Return one record for each episode in the job's span."""

@@ -6,8 +6,8 @@ import weakref
 from concurrent.futures import Executor
 from typing import Any
 
-from deap_policy.evaluation.remote import follow_parent
 from deap_policy.support.errors import UsageError, check_count, import_extra, one_line
+from deap_policy.workers.remote import follow_parent
 
 MAX_WORKERS = 1024
 

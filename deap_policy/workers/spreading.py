@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from typing import Any
 
-from deap_policy.evaluation import remote
-from deap_policy.evaluation.episodes import Engine, EpisodeError, Job, Rollout
-from deap_policy.evaluation.executors import Cluster, LocalProcesses
+from deap_policy.engines.interface import Engine, Job, Rollout
 from deap_policy.support import progress
+from deap_policy.support.errors import EpisodeError
 from deap_policy.support.seeding import globals_kept
+from deap_policy.workers import remote
+from deap_policy.workers.executors import Cluster, LocalProcesses
 
 # Local processes start once this much work has been seen; smaller runs finish sooner without.
 START_AFTER_SECONDS = 0.5
@@ -76,10 +77,6 @@ class Workers:
                         f"Workers keep dying, at or soon after {_describe(first)}: "
                         "check the memory, or pass workers=1 to see the crash."
                     ) from error
-
-    def resend(self) -> None:
-        """Give the workers a new copy of the engine, after it has changed."""
-        self._parcel = None
 
     def close(self) -> None:
         """End local workers and close environments. Both come back if there is more to play."""

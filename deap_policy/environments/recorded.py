@@ -5,7 +5,7 @@ from typing import Any
 
 from gymnasium.wrappers import TimeLimit
 
-from deap_policy.evaluation.environments import chain, resolve
+from deap_policy.environments.making import chain, resolve
 from deap_policy.support.errors import UsageError
 
 

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from torch import nn
 
 import deap_policy as dp
-from deap_policy.evaluation.environments import resolve
+from deap_policy.environments.making import resolve
 from tests.helpers import Branching, Echo, Memory, Mixed, Spot, plain_returns
 
 SPACES = [

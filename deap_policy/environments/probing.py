@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deap_policy.evaluation.environments import Env, Environment
-from deap_policy.evaluation.episodes import EpisodeError
+from deap_policy.environments.making import Env, Environment
 from deap_policy.policies.actor import Actor
-from deap_policy.support.errors import UsageError
+from deap_policy.policies.blueprint import Blueprint
+from deap_policy.support.errors import EpisodeError, UsageError
 from deap_policy.support.seeding import drawn_since, global_state, globals_kept
 
 _TRIAL_STEPS = 40
@@ -25,11 +25,13 @@ class Habits(NamedTuple):
         repeats: A new instance repeats an episode from its seed.
         reusable: So does a used one.
         independent: Instances that are stepped in turn do not disturb each other.
+        uses_seed: The trial episodes showed some randomness. If not, `Rollout.seeded` decides.
     """
 
     repeats: bool = True
     reusable: bool = True
     independent: bool = True
+    uses_seed: bool = True
 
 
 @contextmanager
@@ -43,8 +45,9 @@ def blamed_on(seed: int) -> Iterator[None]:
         raise EpisodeError(f"The episode of seed {seed} raised {error!r}") from error
 
 
-def probe(environment: Environment, actor: Actor) -> Habits:
+def probe(environment: Environment, blueprint: Blueprint) -> Habits:
     """Play a few short episodes with random actions, and compare them."""
+    actor = Actor(blueprint, 1)
     steps = min(_TRIAL_STEPS, environment.max_steps)
 
     def alone(env: Env, seed: int) -> list[bytes]:

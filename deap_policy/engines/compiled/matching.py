@@ -9,11 +9,11 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.utils.env_checker import data_equivalence
 
-from deap_policy.evaluation.compiled.classic_control import STOCK_DYNAMICS
-from deap_policy.evaluation.compiled.dynamics import Dynamics
-from deap_policy.evaluation.compiled.lanes import ENDED, LANES, OBSERVATION, RETURN, start_column
-from deap_policy.evaluation.compiled.stepping import RAISED, compile_stepper, rows_for
-from deap_policy.evaluation.environments import PLAIN_WRAPPERS, Env, chain
+from deap_policy.engines.compiled.classic_control import STOCK_DYNAMICS
+from deap_policy.engines.compiled.dynamics import Dynamics
+from deap_policy.engines.compiled.lanes import ENDED, LANES, OBSERVATION, RETURN, start_column
+from deap_policy.engines.compiled.stepping import RAISED, compile_stepper, rows_for
+from deap_policy.environments.making import PLAIN_WRAPPERS, Env, chain
 from deap_policy.support.errors import UsageError, check_count
 
 _TOLERANCE = 1e-5

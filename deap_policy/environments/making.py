@@ -12,7 +12,7 @@ import gymnasium as gym
 from gymnasium.envs import registration
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from deap_policy.evaluation import atari
+from deap_policy.environments import atari
 from deap_policy.support.errors import (
     UsageError,
     check_count,

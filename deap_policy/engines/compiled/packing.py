@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deap_policy.evaluation.compiled.simd import WIDTH
+from deap_policy.engines.compiled.simd import WIDTH
 from deap_policy.policies.mlp import MLP
 
 

@@ -12,10 +12,10 @@ from gymnasium import spaces
 from numba import types
 from numba.extending import intrinsic
 
-from deap_policy.evaluation.compiled import lanes, packing, simd
-from deap_policy.evaluation.compiled.lanes import GROUP, LANES, OBSERVATION
-from deap_policy.evaluation.compiled.packing import pack, padded
-from deap_policy.evaluation.compiled.simd import INDEX, WIDTH, Simd
+from deap_policy.engines.compiled import lanes, packing, simd
+from deap_policy.engines.compiled.lanes import GROUP, LANES, OBSERVATION
+from deap_policy.engines.compiled.packing import pack, padded
+from deap_policy.engines.compiled.simd import INDEX, WIDTH, Simd
 from deap_policy.policies.mlp import MLP, Dense
 from deap_policy.policies.spaces import Space, centre_and_radius
 from deap_policy.support.jit import source_of, specialise

@@ -3,18 +3,17 @@
 import copy
 import weakref
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from math import ceil, isfinite
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from deap_policy.evaluation.environments import PLAIN_WRAPPERS, Env, Environment
-from deap_policy.evaluation.episodes import Job, Rollout
-from deap_policy.evaluation.probing import Habits, blamed_on, probe
+from deap_policy.engines.interface import Job, Rollout, Task
+from deap_policy.environments.making import PLAIN_WRAPPERS, Env
+from deap_policy.environments.probing import blamed_on
 from deap_policy.policies.actor import Actor
-from deap_policy.policies.blueprint import Blueprint
 from deap_policy.support import progress
 from deap_policy.support.gaussian import Vector
 from deap_policy.support.jit import kernel
@@ -59,9 +58,13 @@ class GymnasiumEngine:
     """Steps real environments, which it keeps from one job to the next where that is safe."""
 
     name = "gymnasium"
+    description = "the environment's own step"
+    step_cost = 2e-5
+    uses_threads = False
 
-    def __init__(self, environment: Environment, blueprint: Blueprint, habits: Habits) -> None:
-        self._environment, self._blueprint, self.habits = environment, blueprint, habits
+    def __init__(self, task: Task) -> None:
+        self._task, self._environment, self.habits = task, task.environment, task.habits
+        blueprint = task.blueprint
         self._actor = Actor(blueprint, SLOTS)
         self._idle: list[Env] = []
         weakref.finalize(self, _close_all, self._idle)
@@ -69,11 +72,10 @@ class GymnasiumEngine:
         self._stride = ceil(self._actor.inputs.shape[1] / _LONGEST_LAST_OBSERVATION)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return GymnasiumEngine, (self._environment, self._blueprint, self.habits)
+        return GymnasiumEngine, (replace(self._task, habits=self.habits),)
 
-    def probe(self, _: None = None) -> Habits:
-        """Return the habits of the environment, or raise for its faults."""
-        return probe(self._environment, self._actor)
+    def audit(self, job: Job) -> None:
+        """Find no difference, as this is the real environment."""
 
     def play(self, job: Job) -> Rollout:
         """Return one record for each episode in the job's span."""
@@ -111,7 +113,7 @@ class GymnasiumEngine:
                 _close_all(ended)
             self._idle.extend(ended)
             games = [game for game in games if game.slot not in free]
-            self._refill(games, queue, waiting)
+            self._refill(job, games, queue, waiting)
             if not games:
                 return
             live, free, game = np.array([game.slot for game in games]), [], games[0]
@@ -141,7 +143,7 @@ class GymnasiumEngine:
             progress.advance(len(free) / len(job.seeds))
 
     def _refill(
-        self, games: list[_Game], queue: list[_Waiting], waiting: Iterator[_Waiting]
+        self, job: Job, games: list[_Game], queue: list[_Waiting], waiting: Iterator[_Waiting]
     ) -> None:
         """Start the episodes whose slots are free, and queue a few of those whose slots are not."""
         busy, slots = {game.slot for game in games}, self._actor.slots
@@ -153,9 +155,9 @@ class GymnasiumEngine:
                 queue.append(episode)
             else:
                 busy.add(episode.slot)
-                games.append(self._start(episode))
+                games.append(self._start(episode, job.options))
 
-    def _start(self, episode: _Waiting) -> _Game:
+    def _start(self, episode: _Waiting, options: Mapping[str, object] | None) -> _Game:
         index, slot, seed, weights = episode
         with blamed_on(seed):
             env: Any = self._idle.pop() if self._idle else self._environment.make()
@@ -163,7 +165,9 @@ class GymnasiumEngine:
             while type(env) in PLAIN_WRAPPERS:  # They only cost time: the limit is kept here.
                 env = env.env
             self._actor.start(slot, weights, seed)
-            self._actor.see(slot, env.reset(seed=seed)[0])
+            self._actor.see(
+                slot, env.reset(seed=seed, **({"options": dict(options)} if options else {}))[0]
+            )
         self._moments[slot] = 0
         return _Game(index, slot, seed, whole, env.step)
 

@@ -13,15 +13,15 @@ from hypothesis import strategies as st
 from torch import nn
 
 import deap_policy as dp
-from deap_policy.evaluation.compiled.classic_control import STOCK_DYNAMICS
-from deap_policy.evaluation.compiled.lanes import (
+from deap_policy.engines.compiled.classic_control import STOCK_DYNAMICS
+from deap_policy.engines.compiled.lanes import (
     ENDED,
     LANES,
     OBSERVATION,
     RETURN,
     start_column,
 )
-from deap_policy.evaluation.compiled.stepping import compile_stepper, rows_for
+from deap_policy.engines.compiled.stepping import compile_stepper, rows_for
 from tests.helpers import plain_returns, python
 
 # The largest magnitude of each state variable.
@@ -217,8 +217,8 @@ def test_own_dynamics_are_checked_and_used():
 def test_the_disk_cache_hits_and_notices_a_changed_constant():
     script = """
 import sys, deap_policy as dp
-from deap_policy.evaluation.compiled.lanes import Rows
-from deap_policy.evaluation.compiled.stepping import compile_stepper
+from deap_policy.engines.compiled.lanes import Rows
+from deap_policy.engines.compiled.stepping import compile_stepper
 REWARD = float(sys.argv[1])
 def step(state, action):
     return state, state, REWARD, False

@@ -9,9 +9,9 @@ from numba import types
 from numba.core.errors import NumbaError
 from numba.extending import intrinsic
 
-from deap_policy.evaluation.compiled import lanes
-from deap_policy.evaluation.compiled.dynamics import Dynamics
-from deap_policy.evaluation.compiled.lanes import (
+from deap_policy.engines.compiled import lanes
+from deap_policy.engines.compiled.dynamics import Dynamics
+from deap_policy.engines.compiled.lanes import (
     DISCOUNTED,
     ENDED,
     LANES,
@@ -22,7 +22,7 @@ from deap_policy.evaluation.compiled.lanes import (
     STEPS,
     Rows,
 )
-from deap_policy.evaluation.environments import Env
+from deap_policy.environments.making import Env
 from deap_policy.support.errors import UsageError
 from deap_policy.support.jit import fingerprint, inlined, source_of, specialise
 

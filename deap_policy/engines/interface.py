@@ -1,12 +1,16 @@
 """The engine interface: a job of weights and seeds goes in, episode records come out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from deap_policy.engines.compiled.dynamics import Dynamics
+from deap_policy.environments.making import Environment
+from deap_policy.environments.probing import Habits
+from deap_policy.policies.blueprint import Blueprint
 from deap_policy.policies.scaling import Scaling
 from deap_policy.weights import Genome
 
@@ -24,6 +28,7 @@ class Job:
         moments: Whether to record `Rollout.moments`.
         details: Whether to record `Rollout.details`.
         max_steps: Where to end episodes, if before the environment's limit.
+        options: The `options` of `env.reset`, which a curriculum sets.
     """
 
     genomes: Sequence[Genome]
@@ -34,6 +39,7 @@ class Job:
     moments: bool = False
     details: bool = False
     max_steps: float = math.inf
+    options: Mapping[str, object] | None = None
 
     def part(self, start: int, stop: int) -> "Job":
         """Return the job of some of these episodes, which carries only the genomes they need."""
@@ -55,6 +61,8 @@ class Rollout:
         last: The last observation, flattened. Of a picture, every so many values are kept.
         moments: On request, the sums of the observations acted on, and of their squares.
         details: On request, (last observation, info) as the environment gave them.
+        cut: Whether the episode never ended, and was cut at a limit that nobody had set.
+        seeded: False where the engine is sure that any other seed gives the same episode.
     """
 
     returns: np.ndarray
@@ -63,6 +71,8 @@ class Rollout:
     last: np.ndarray
     moments: np.ndarray
     details: np.ndarray
+    cut: np.ndarray
+    seeded: np.ndarray
 
     @classmethod
     def blank(cls, job: Job, inputs: int, stride: int = 1) -> "Rollout":
@@ -77,6 +87,8 @@ class Rollout:
             np.zeros((count, -(-inputs // stride)), np.float32),
             np.zeros((count, 2, inputs if job.moments else 0)),
             np.empty((count, 2 if job.details else 0), object),
+            np.zeros(count, bool),
+            np.ones(count, bool),
         )
 
     @classmethod
@@ -115,17 +127,52 @@ class Episode(NamedTuple):
     info: dict[str, Any]
 
 
-class EpisodeError(RuntimeError):
-    """An episode raised, hung or kept killing its worker. The message names its seed."""
+@dataclass(frozen=True)
+class Task:
+    """What an engine is built for.
+
+    Attributes:
+        environment: How to make the environment.
+        blueprint: The policy, but for its weights.
+        habits: What trial episodes showed of the environment.
+        dynamics: The user's own compiled step, if there is one.
+        needs_info: Whether a user's function will read the last `info` of an episode.
+        threads: How many threads the engine may use.
+    """
+
+    environment: Environment
+    blueprint: Blueprint
+    habits: Habits
+    dynamics: Dynamics | None = None
+    needs_info: bool = False
+    threads: int = 1
+
+
+class Unsuitable(Exception):
+    """An engine cannot play a task. The message is one clause that says why."""
 
 
 class Engine(Protocol):
-    """Plays episodes. It pickles, so that workers can have one too."""
+    """Plays episodes. Its class takes a `Task`, or raises `Unsuitable`. It pickles, for workers.
+
+    Attributes:
+        name: What `engine=` calls it.
+        description: What it plays, in a few words.
+        step_cost: The seconds that a step takes, roughly. Defaults follow from it, so it is worked
+            out from the task and never timed: the same task gives the same figure anywhere.
+        uses_threads: Whether it spreads a job over `Task.threads` itself, and needs no processes.
+    """
 
     name: str
+    description: str
+    step_cost: float
+    uses_threads: bool
 
     def play(self, job: Job) -> Rollout:
         """Return one record for each episode in the job's span."""
+
+    def audit(self, job: Job) -> str | None:
+        """Follow the job's episodes in the real environment, and describe the first difference."""
 
     def close(self) -> None:
         """Release any environments. The engine makes new ones if it is used again."""

@@ -1,0 +1,1 @@
+"""What plays episodes: the interface, the choice, and the engines themselves."""
