@@ -52,7 +52,7 @@ def run(python: str) -> None:
 
 def _emulator_and_forward_pass(steps: int) -> float:
     torch.set_num_threads(1)
-    env, network = resolve(GAME)[1], Such(18).requires_grad_(False)
+    env, network = resolve(GAME).make(), Such(18).requires_grad_(False)
     (observation, _), seconds = env.reset(seed=0), 0.0
     for _ in range(steps):
         started = time.perf_counter()

@@ -21,6 +21,6 @@ def play(env: Env, seed: int, max_steps: int) -> float:
 
 
 if __name__ == "__main__":
-    _, game = resolve(sys.argv[1])
+    game = resolve(sys.argv[1]).make()
     scores = [play(game, seed, int(sys.argv[2])) for seed in TEST_SEEDS[:100]]
     print(f"{statistics.fmean(scores):.1f} ± {statistics.pstdev(scores):.1f}")

@@ -89,7 +89,7 @@ def _sizes(env: str) -> list[int]:
 
 @cache
 def _bare(env: str) -> Any:
-    return resolve(env)[1]
+    return resolve(env).make()
 
 
 def _actions(env: str, policy: dp.Policy) -> list[Any]:

@@ -10,7 +10,7 @@ import numpy as np
 from deap_policy.lineage import Lineage
 from deap_policy.operators.mutation import mutSigmaNoise
 from deap_policy.operators.noise import Noise
-from deap_policy.policies.network import Network
+from deap_policy.policies.networks.interface import Network
 from deap_policy.policies.policy import Policy, load_policy
 from deap_policy.policies.scaling import Scaling
 from deap_policy.support.errors import UsageError, check_count, check_memory

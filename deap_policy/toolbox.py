@@ -132,35 +132,34 @@ def make_toolbox(
     scoring = Scoring(discount, training_steps, reward_offset, fitness, objectives, behaviour)
     pool = choose_pool(workers)
 
-    environment, instance = resolve(env, env_kwargs, wrappers, max_steps)
-    with instance:
-        start = open_start(start, network)
-        plan = partial(redesign, start.blueprint) if isinstance(start, Policy) else design
-        blueprint = plan(
-            instance.observation_space,
-            instance.action_space,
-            network=network,
-            hidden=hidden,
-            activation=activation,
-            action_mapping=action_mapping,
-            action_noise=action_noise,
-            device=device,
-        )
-        layout = blueprint.network.layout
-        weights, trained_scaling = load_start(start, blueprint.network)
-        is_running = isinstance(scaling, str) and scaling == "running"
-        first_scaling = initial_scaling(
-            "none" if scaling is None else scaling, instance.observation_space
-        )
-        if trained_scaling is not None and (scaling is None or is_running):
-            first_scaling = trained_scaling
-        if isinstance(sigma, Mapping):
-            spread(sigma, layout)
-        noise = Noise(
-            min(0.25, 4 / math.sqrt(layout.size)) if sigma is None else sigma,
-            schedule,
-            environment.threshold if goal is None and scoring.is_plain_return else goal,
-        )
+    environment = resolve(env, env_kwargs, wrappers, max_steps)
+    start = open_start(start, network)
+    plan = partial(redesign, start.blueprint) if isinstance(start, Policy) else design
+    blueprint = plan(
+        environment.observation_space,
+        environment.action_space,
+        network=network,
+        hidden=hidden,
+        activation=activation,
+        action_mapping=action_mapping,
+        action_noise=action_noise,
+        device=device,
+    )
+    layout = blueprint.network.layout
+    weights, trained_scaling = load_start(start, blueprint.network)
+    is_running = isinstance(scaling, str) and scaling == "running"
+    first_scaling = initial_scaling(
+        "none" if scaling is None else scaling, environment.observation_space
+    )
+    if trained_scaling is not None and (scaling is None or is_running):
+        first_scaling = trained_scaling
+    if isinstance(sigma, Mapping):
+        spread(sigma, layout)
+    noise = Noise(
+        min(0.25, 4 / math.sqrt(layout.size)) if sigma is None else sigma,
+        schedule,
+        environment.threshold if goal is None and scoring.is_plain_return else goal,
+    )
     habits = examine(environment, blueprint, pool, timeout)
     is_local = isinstance(pool, LocalProcesses)
     task = Task(

@@ -13,6 +13,7 @@ from gymnasium.envs import registration
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from deap_policy.environments import atari
+from deap_policy.policies.spaces import Space
 from deap_policy.support.errors import (
     UsageError,
     check_count,
@@ -40,6 +41,8 @@ class Environment:
         source: An `EnvSpec`, or something to call.
         kwargs: Arguments for the source.
         wrappers: Applied in order to what the source gives.
+        observation_space: What the policy sees.
+        action_space: What the policy chooses from.
         max_steps: The engines end an episode here, if it has not ended by itself.
         threshold: The return at which the environment counts as solved, if it has one.
         makeup: The wrappers and arguments that an instance shows, to tell two tasks apart.
@@ -50,6 +53,8 @@ class Environment:
     source: Any
     kwargs: Mapping[str, Any]
     wrappers: Sequence[Callable[[Env], Env]]
+    observation_space: Space
+    action_space: Space
     max_steps: int
     threshold: float | None = None
     makeup: Sequence[str] = ()
@@ -92,8 +97,8 @@ def resolve(
     kwargs: Mapping[str, Any] | None = None,
     wrappers: Sequence[Callable[[Env], Env]] = (),
     max_steps: int | None = None,
-) -> tuple[Environment, Env]:
-    """Return the environment that an id, class or factory names, and a first instance of it."""
+) -> Environment:
+    """Return the environment that an id, class or factory names."""
     if max_steps is not None:
         max_steps = check_count("max_steps", max_steps)
     if not isinstance(wrappers, list | tuple) or not all(map(callable, wrappers)):
@@ -117,7 +122,10 @@ def resolve(
             "env must be an id, an Env class or a function that returns a new environment, "
             f"such as lambda: gym.make(...), not {env!r}."
         )
-    instance = _first_instance(Environment(str(env), source, kwargs, wrappers, default_steps))
+    unknown = Space()
+    draft = Environment(str(env), source, kwargs, wrappers, unknown, unknown, default_steps)
+    instance = _first_instance(draft)
+    instance.close()
     limit = min(
         (w._max_episode_steps for w in chain(instance) if type(w) is TimeLimit), default=None
     )
@@ -132,7 +140,8 @@ def resolve(
     makeup = [type(wrapper).__name__ for wrapper in chain(instance)]
     makeup += [f"{k}={v!r}" for k, v in _arguments(spec).items() if " at 0x" not in repr(v)]
     known = (threshold, makeup, not (max_steps or limit))
-    return Environment(name, source, kwargs, wrappers, steps, *known), instance
+    spaces = (instance.observation_space, instance.action_space)
+    return Environment(name, source, kwargs, wrappers, *spaces, steps, *known)
 
 
 def _threshold(env: Env, max_steps: int | None) -> float | None:

@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gymnasium.wrappers import TimeLimit
-
-from deap_policy.environments.making import chain, resolve
+from deap_policy.environments.making import resolve
 from deap_policy.support.errors import UsageError
 
 
@@ -24,11 +22,9 @@ def recorded_task(record: Mapping[str, Any], env: Any = None) -> tuple[Any, Any,
                 "because a file says so: name it yourself, with --env module:Id or in Python."
             )
     elif not (record["kwargs"] and isinstance(env, type) and env.__name__ == record["name"]):
-        given, instance = resolve(env)
-        instance.close()
+        given = resolve(env)
         if given.name.rpartition(":")[2] != record["name"].rpartition(":")[2]:
             return env, None, None
         if not isinstance(env, str | type):  # A factory has its arguments, and perhaps a limit.
-            has_limit = any(type(wrapper) is TimeLimit for wrapper in chain(instance))
-            return env, None, min(limit, given.max_steps) if has_limit else limit
+            return env, None, limit if given.has_default_limit else min(limit, given.max_steps)
     return env, record["kwargs"], limit

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from gymnasium import spaces
 
 from deap_policy.policies.actions import ACTION_MAPPINGS, ActionDecoder
-from deap_policy.policies.mlp import ACTIVATIONS, MLP, Dense
-from deap_policy.policies.network import Network
+from deap_policy.policies.networks.interface import Network
+from deap_policy.policies.networks.mlp import ACTIVATIONS, MLP, Dense
+from deap_policy.policies.networks.recurrent import GATES, RNN
 from deap_policy.policies.spaces import Space, describe_space, input_size, is_image, rebuild_space
 from deap_policy.support.errors import (
     UsageError,
@@ -24,7 +26,7 @@ NETWORKS = {"mlp": (32,), "gru": (16,), "lstm": (16,), "cnn": (64,), "cnn-such":
 
 
 class Recipe(dict[str, Any]):
-    """The arguments of `built_in_module`."""
+    """The arguments of a built-in `Convolutional`."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ def design(
         network = _built_in(network, observation_space, outputs, hidden, activation or "relu")
     elif hidden is not None or activation is not None:
         raise UsageError("hidden= and activation= shape a built-in network: drop them or network=.")
-    if not isinstance(network, MLP) or device is not None:
+    if not isinstance(network, MLP | RNN) or device is not None:
         network = _through_torch(network, observation_space, action_space, device)
     noise = check_number("action_noise", action_noise, 0)
     return Blueprint(observation_space, action_space, network, action_mapping, noise)
@@ -95,10 +97,8 @@ def redesign(trained: Blueprint, observations: Space, actions: Space, **choices:
     trained.check_fit(observations, actions)
     known: Any = trained.network
     if all(choices[name] is None for name in ("network", "hidden", "activation")):
-        is_mlp = isinstance(known, MLP)
-        choices["network"] = known if is_mlp else known.recipe or known.prototype
-        if not is_mlp and known.describe()["kind"] == "mlp":
-            choices["network"] = _mlp_from(known.describe())
+        stored = known.describe()
+        choices["network"] = known.prototype if stored["kind"] == "custom" else _described(stored)
     choices["action_mapping"] = choices["action_mapping"] or trained.action_mapping
     blueprint = design(observations, actions, **choices)
     forms = [repr({**n.describe(), "constants": None}) for n in (known, blueprint.network)]
@@ -110,8 +110,12 @@ def redesign(trained: Blueprint, observations: Space, actions: Space, **choices:
     return blueprint
 
 
-def _mlp_from(description: dict[str, Any]) -> MLP:
-    return MLP(tuple(Dense(**layer) for layer in description["layers"]))
+def _described(stored: dict[str, Any]) -> MLP | RNN | Recipe:
+    if stored["kind"] == "mlp":
+        return MLP(tuple(Dense(**layer) for layer in stored["layers"]))
+    return (
+        RNN(stored["kind"], tuple(stored["widths"])) if stored["kind"] in GATES else Recipe(stored)
+    )
 
 
 def rebuild(description: dict[str, Any], module: Any = None) -> Blueprint:
@@ -122,17 +126,21 @@ def rebuild(description: dict[str, Any], module: Any = None) -> Blueprint:
     network: Any
     if module is not None:
         network = _through_torch(module, observations, actions)
-        if not isinstance(network, MLP):
-            network.load_constants(stored.get("constants", {}))
+        network.load_constants(stored.get("constants", {}))
     elif stored["kind"] == "custom":
         raise UsageError(
             f"This policy's network is your own {stored['name']!r}, and files hold no code: "
             "load it in Python with load_policy(path, network=...)."
         )
     elif stored["kind"] == "mlp":
-        network = _mlp_from(stored)
+        network = _described(stored)
         fan_ins = [layer.inputs for layer in network.layers] + [ActionDecoder(actions, "clip").size]
         if fan_ins != [input_size(observations)] + [layer.outputs for layer in network.layers]:
+            raise UsageError("The policy's layers do not fit its spaces: copy the file again.")
+    elif stored["kind"] in GATES:
+        network = _described(stored)
+        ends = (input_size(observations), ActionDecoder(actions, "clip").size)
+        if (network.widths[0], network.widths[-1]) != ends or len(network.widths) < 3:
             raise UsageError("The policy's layers do not fit its spaces: copy the file again.")
     else:
         network = _through_torch(Recipe(stored), observations, actions)
@@ -140,7 +148,9 @@ def rebuild(description: dict[str, Any], module: Any = None) -> Blueprint:
     return Blueprint(observations, actions, network, mapping, noise)
 
 
-def _built_in(kind: str, space: Space, outputs: int, hidden: Any, activation: str) -> MLP | Recipe:
+def _built_in(
+    kind: str, space: Space, outputs: int, hidden: Any, activation: str
+) -> MLP | RNN | Recipe:
     check_choice("network", kind, NETWORKS)
     check_choice("activation", activation, ACTIVATIONS[1:])
     hidden = NETWORKS[kind] if hidden is None else hidden
@@ -159,21 +169,22 @@ def _built_in(kind: str, space: Space, outputs: int, hidden: Any, activation: st
         return mlp
     if len(widths) == 2:
         raise UsageError(f'network="{kind}" needs a hidden width, such as hidden=[16].')
-    return Recipe(kind=kind, widths=widths)
+    return RNN(kind, tuple(widths))
 
 
 def _through_torch(module: Any, observations: Space, actions: Space, device: Any = None) -> Network:
     import torch
 
-    from deap_policy.policies.modules import as_mlp, built_in_module, sequential_from
-    from deap_policy.policies.torch_network import TorchNetwork
+    from deap_policy.policies.networks.modules import Convolutional, built
+    from deap_policy.policies.networks.sequential import as_mlp
+    from deap_policy.policies.networks.torch_network import TorchNetwork
 
     shapes: list[tuple[int, ...]] = [(input_size(observations),)]
     recipe = None
-    if isinstance(module, MLP):
-        module, recipe = sequential_from(module), module.describe()
+    if isinstance(module, MLP | RNN):
+        module, recipe = module.module(None), module.describe()
     elif isinstance(module, Recipe):
-        module, recipe = built_in_module(**module), module
+        module, recipe = built(partial(Convolutional, **module)), module
     elif not isinstance(module, torch.nn.Module):
         raise UsageError(
             f"network must be an nn.Module instance or one of {list(NETWORKS)}, not {module!r}."

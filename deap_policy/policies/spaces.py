@@ -8,6 +8,7 @@ from gymnasium import spaces
 from deap_policy.support.errors import UsageError
 
 Space = spaces.Space[Any]
+Description = dict[str, Any]  # Plain data and arrays, as a file holds them.
 
 
 def input_size(space: Space) -> int:
@@ -39,7 +40,7 @@ def centre_and_radius(box: spaces.Box) -> tuple[np.ndarray, np.ndarray, np.ndarr
     return bounded, ((high + low) / 2).astype(np.float32), ((high - low) / 2).astype(np.float32)
 
 
-def describe_space(space: Space) -> dict[str, Any]:
+def describe_space(space: Space) -> Description:
     """Return the name of the space's class and the arguments that build it."""
     match space:
         case spaces.Box():
@@ -62,7 +63,7 @@ def describe_space(space: Space) -> dict[str, Any]:
     raise UsageError(f"Cannot save the space {space}: use Gymnasium's own space classes.")
 
 
-def rebuild_space(description: dict[str, Any]) -> Space:
+def rebuild_space(description: Description) -> Space:
     """Build the space that `describe_space` described."""
     [(kind, arguments)] = description.items()
     if kind == "Dict":

@@ -61,9 +61,8 @@ def record(
         if not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
             os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     env, kwargs, limit = recorded_task(policy.environment, env)
-    environment, instance = resolve(env, kwargs, (), limit)
-    with instance:
-        policy.blueprint.check_fit(instance.observation_space, instance.action_space)
+    environment = resolve(env, kwargs, (), limit)
+    policy.blueprint.check_fit(environment.observation_space, environment.action_space)
     steps = environment.max_steps if max_steps is None else check_count("max_steps", max_steps)
     cast = {"trained" if untrained else "": policy}
     if untrained:

@@ -117,8 +117,7 @@ def _within_budget(config: Config, out: Path, own: dict[str, Any]) -> Config:
         (out / safe_name(settled.env) / str(config.algorithm)).glob("*/config.toml")
     ):
         return settle(replace(config, population=read_config(earlier).population), None, own)
-    environment, instance = environment_of(config, own)
-    instance.close()
+    environment = environment_of(config, own)
     affordable = (config.stop_steps or 0) / (
         _LEAST_GENERATIONS * environment.max_steps * (settled.episodes or 1)
     )

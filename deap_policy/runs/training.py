@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from deap_policy.environments.making import Env, Environment, resolve
+from deap_policy.environments.making import Environment, resolve
 from deap_policy.evaluation.evaluator import TEST_SEEDS
 from deap_policy.policies.spaces import is_image
 from deap_policy.reports.logbooks import LogbookWriter, save_logbook
@@ -117,9 +117,8 @@ def settle(config: Config, directory: RunDirectory | None, own: Mapping[str, Any
         )
     if not config.env and "env" not in own:
         raise UsageError("No environment is set: name one, such as CartPole-v1.")
-    environment, instance = environment_of(config, own)
-    with instance:
-        sees_pictures = is_image(instance.observation_space)
+    environment = environment_of(config, own)
+    sees_pictures = is_image(environment.observation_space)
     config = replace(config, env=config.env or environment.name, own_code=own_code)
     if config.seed is None and directory is not None and (stored := directory.stored_config()):
         config = replace(config, seed=stored.seed)
@@ -132,8 +131,8 @@ def settle(config: Config, directory: RunDirectory | None, own: Mapping[str, Any
     return config
 
 
-def environment_of(config: Config, own: Mapping[str, Any]) -> tuple[Environment, Env]:
-    """Return a run's environment, and an instance of it."""
+def environment_of(config: Config, own: Mapping[str, Any]) -> Environment:
+    """Return a run's environment."""
     given: dict[str, Any] = vars(config) | {"wrappers": ()} | dict(own)
     return resolve(given["env"], given["env_kwargs"], given["wrappers"], given["max_steps"])
 

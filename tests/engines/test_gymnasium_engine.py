@@ -203,7 +203,7 @@ def test_a_reused_atari_game_plays_as_a_fresh_standard_one(game):
         actions = np.random.default_rng(seed).integers(env.action_space.n, size=steps)
         return np.array(seen + [env.step(action)[0] for action in actions]).tobytes()
 
-    _, ours = resolve(f"ALE/{game}-v5")
+    ours = resolve(f"ALE/{game}-v5").make()
     standard = gym.wrappers.AtariPreprocessing(gym.make(f"ALE/{game}-v5", frameskip=1))
     standard = gym.wrappers.FrameStackObservation(standard, 4)
     expected = [frames(standard, seed, 60) for seed in range(4)]

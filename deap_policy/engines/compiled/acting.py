@@ -16,7 +16,7 @@ from deap_policy.engines.compiled import lanes, packing, simd
 from deap_policy.engines.compiled.lanes import GROUP, LANES, OBSERVATION
 from deap_policy.engines.compiled.packing import pack, padded
 from deap_policy.engines.compiled.simd import INDEX, WIDTH, Simd
-from deap_policy.policies.mlp import MLP, Dense
+from deap_policy.policies.networks.mlp import MLP, Dense
 from deap_policy.policies.spaces import Space, centre_and_radius
 from deap_policy.support.jit import source_of, specialise
 

@@ -18,7 +18,7 @@ from deap_policy.engines.compiled.rollout import make_workspace, roll_out
 from deap_policy.engines.compiled.stepping import compile_stepper, rows_for
 from deap_policy.engines.gymnasium_engine import GymnasiumEngine
 from deap_policy.engines.interface import Job, Rollout, Task, Unsuitable
-from deap_policy.policies.mlp import MLP
+from deap_policy.policies.networks.mlp import MLP
 from deap_policy.support import progress
 from deap_policy.support.errors import UsageError
 from deap_policy.support.seeding import globals_kept

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deap_policy.engines.compiled.simd import WIDTH
-from deap_policy.policies.mlp import MLP
+from deap_policy.policies.networks.mlp import MLP
 
 
 class Packing(NamedTuple):

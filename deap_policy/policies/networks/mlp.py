@@ -1,15 +1,20 @@
 """Multi-layer perceptrons, which run without torch."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from deap_policy.layout import Layout, layout_for
+from deap_policy.policies.networks.interface import Network
+from deap_policy.policies.spaces import Description
 from deap_policy.support.gaussian import Vector
 from deap_policy.support.jit import kernel
+
+if TYPE_CHECKING:
+    from torch import nn
 
 ACTIVATIONS = ("none", "relu", "tanh")
 _RELU, _TANH = 1, 2
@@ -27,10 +32,11 @@ class Dense:
 
 
 @dataclass(frozen=True)
-class MLP:
+class MLP(Network):
     """A chain of dense layers, with parameters named as in the equivalent `nn.Sequential`."""
 
     layers: tuple[Dense, ...]
+    is_recurrent = False
 
     @classmethod
     def of(cls, widths: Sequence[int], activation: str) -> "MLP":
@@ -61,13 +67,14 @@ class MLP:
         """Return a runner with a few slots: its calls are so cheap that more would gain nothing."""
         return MLPRunner(self, min(most_slots, 8))
 
-    def module(self, weights: Vector) -> Any:
+    def module(self, weights: Vector | None) -> "nn.Module":
         """Return the equivalent `nn.Sequential`."""
-        from deap_policy.policies.modules import sequential_from
+        from deap_policy.policies.networks.modules import built, dense_layers
 
-        return sequential_from(self, weights)
+        layers = [astuple(layer) for layer in self.layers]
+        return built(dense_layers, layers, layout=self.layout, weights=weights)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Description:
         """Return the layers as plain data."""
         return {"kind": "mlp", "layers": [asdict(layer) for layer in self.layers]}
 
@@ -100,7 +107,14 @@ class MLPRunner:
 
 
 @kernel(fastmath={"reassoc", "contract"})
-def _forward(weights: Any, layers: Any, inputs: Any, live: Any, scratch: Any, outputs: Any) -> None:
+def _forward(
+    weights: np.ndarray,
+    layers: np.ndarray,
+    inputs: np.ndarray,
+    live: np.ndarray,
+    scratch: np.ndarray,
+    outputs: np.ndarray,
+) -> None:
     for row, slot in enumerate(live):
         values, start = inputs[slot], 0
         for index in range(len(layers)):

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import nn
 
 from deap_policy.layout import Layout
-from deap_policy.policies.modules import Convolutional
+from deap_policy.policies.networks.modules import Convolutional
 from deap_policy.support.gaussian import Vector
 from deap_policy.support.jit import kernel
 

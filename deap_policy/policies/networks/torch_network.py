@@ -2,19 +2,20 @@
 
 import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from deap_policy.layout import layout_for
-from deap_policy.policies.convolutions import ConvolutionalRunner
-from deap_policy.policies.modules import Convolutional
-from deap_policy.policies.network import Runner
-from deap_policy.policies.torch_runners import SingleRunner, batch_runner, trainable
+from deap_policy.layout import Layout, layout_for
+from deap_policy.policies.networks.convolutions import ConvolutionalRunner
+from deap_policy.policies.networks.interface import Network, Runner
+from deap_policy.policies.networks.modules import Convolutional
+from deap_policy.policies.networks.torch_runners import SingleRunner, batch_runner, trainable
 from deap_policy.support.errors import UsageError, one_line
 from deap_policy.support.gaussian import Vector, add_noise
 from deap_policy.support.seeding import globals_kept
@@ -34,16 +35,19 @@ class Reshaping(nn.Module):
         return self.network(inputs.reshape(-1, *self.shape), *state)
 
 
-class TorchNetwork:
+class TorchNetwork(Network):
     """A private float32 copy of a module, in evaluation mode, checked against the spaces.
 
     Args:
         module: The module, which is never changed.
         shapes: The shapes in which it may take one observation; the first that works is kept.
         outputs: The number of outputs that the action space needs.
-        recipe: The arguments of `built_in_module`, if it made the module.
+        recipe: The description of the built-in network, if the module is one.
         device: Where to run forward passes, if not on the CPU.
     """
+
+    layout: Layout = layout_for(())
+    is_recurrent: bool = False
 
     def __init__(
         self,
@@ -111,7 +115,7 @@ class TorchNetwork:
         }
         return {k: v for k, v in state.items() if isinstance(v, Tensor) and id(v) not in evolved}
 
-    def load_constants(self, state: dict[str, Any]) -> None:
+    def load_constants(self, state: Mapping[str, ArrayLike]) -> None:
         """Take the buffers and frozen parameters that `state` has."""
         for name, constant in self.constants().items():
             if name in state:

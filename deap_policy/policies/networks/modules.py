@@ -1,18 +1,19 @@
-"""The built-in torch modules, and conversion between `nn.Sequential` and `MLP`."""
+"""The built-in networks as torch modules."""
 
 import math
 from collections import OrderedDict
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
-from deap_policy.policies.mlp import MLP, Dense
+from deap_policy.layout import Layout
 from deap_policy.support.gaussian import Vector
 
-_ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "tanh": nn.Tanh}
+States = tuple[Tensor | tuple[Tensor, Tensor], ...]
+
+ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "tanh": nn.Tanh}
 
 # Filters, kernel size and stride of each convolution.
 _SUCH = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
@@ -29,7 +30,7 @@ class Recurrent(nn.Module):
         self.cells = nn.ModuleList(map(cell, widths[:-2], widths[1:-1]))
         self.head = nn.Linear(widths[-2], widths[-1])
 
-    def forward(self, values: Tensor, state: Any = None) -> tuple[Tensor, Any]:
+    def forward(self, values: Tensor, state: States | None = None) -> tuple[Tensor, States]:
         """Return the outputs and the state for the next step."""
         states = []
         for cell, before in zip(self.cells, state or [None] * len(self.cells), strict=True):
@@ -68,10 +69,13 @@ class Convolutional(nn.Module):
             rows, columns = (max(size - (side % stride or stride), 0) for side in sides)
             padding = (columns // 2, columns - columns // 2, rows // 2, rows - rows // 2)
             convolution = nn.Conv2d(channels, filters, size, stride)
-            layers += [nn.ZeroPad2d(padding), convolution, _ACTIVATIONS[activation]()]
+            layers += [nn.ZeroPad2d(padding), convolution, ACTIVATIONS[activation]()]
             channels, sides = filters, [math.ceil(side / stride) for side in sides]
         self.features = nn.Sequential(*layers, nn.Flatten())
-        self.head = sequential_from(MLP.of([channels * math.prod(sides), *widths], activation))
+        self.head = dense_layers(
+            (str(2 * i), inputs, outputs, activation if i < len(widths) - 1 else "none", True)
+            for i, (inputs, outputs) in enumerate(pairwise([channels * math.prod(sides), *widths]))
+        )
 
     def forward(self, pictures: Tensor) -> Tensor:
         """Return the outputs for a batch of pictures."""
@@ -82,55 +86,25 @@ class Convolutional(nn.Module):
         return outputs
 
 
-def built_in_module(kind: str, **arguments: Any) -> nn.Module:
-    """Build a built-in module, leaving torch's generator as it was."""
-    with torch.random.fork_rng(devices=[]):
-        return (Recurrent if kind in ("gru", "lstm") else Convolutional)(kind, **arguments)
-
-
-def sequential_from(mlp: MLP, weights: Vector | None = None) -> nn.Sequential:
-    """Return the `nn.Sequential` that computes `mlp`."""
+def dense_layers(layers: Iterable[tuple[str, int, int, str, bool]]) -> nn.Sequential:
+    """Return a chain of (name, inputs, outputs, activation, has a bias) layers."""
     modules: OrderedDict[str, nn.Module] = OrderedDict()
+    for name, inputs, outputs, activation, bias in layers:
+        modules[name] = nn.Linear(inputs, outputs, bias)
+        if activation != "none":
+            modules[f"{name}_{activation}"] = ACTIVATIONS[activation]()
+    return nn.Sequential(modules)
+
+
+def built(
+    make: Callable[..., nn.Module],
+    *arguments: object,
+    layout: Layout | None = None,
+    weights: Vector | None = None,
+) -> nn.Module:
+    """Return `make(*arguments)` with any weights given, leaving torch's generator as it was."""
     with torch.random.fork_rng(devices=[]):
-        for layer in mlp.layers:
-            modules[layer.name] = nn.Linear(layer.inputs, layer.outputs, layer.bias)
-            if layer.activation != "none":
-                name = f"{layer.name}_{layer.activation}"
-                modules[name] = _ACTIVATIONS[layer.activation]()
-    module = nn.Sequential(modules)
-    if weights is not None:
-        module.load_state_dict({k: torch.tensor(v) for k, v in mlp.layout.split(weights).items()})
+        module = make(*arguments)
+    if layout is not None and weights is not None:
+        module.load_state_dict({k: torch.tensor(v) for k, v in layout.split(weights).items()})
     return module
-
-
-def as_mlp(module: nn.Module, chooses_one: bool) -> MLP | None:
-    """Return the MLP that acts exactly as `module` does, if there is one.
-
-    Args:
-        module: The user's module.
-        chooses_one: Whether the action is one choice among all outputs. Only then can a closing
-            Softmax be left out.
-    """
-    if type(module) is not nn.Sequential or any(map(_is_altered, module.modules())):
-        return None
-    parts = [pair for pair in module.named_modules(remove_duplicate=False) if pair[0]]
-    if chooses_one and parts and type(last := parts[-1][1]) is nn.Softmax and last.dim != 0:
-        parts.pop()
-    names = {kind: name for name, kind in _ACTIVATIONS.items()}
-    layers: list[Dense] = []
-    for name, part in parts:
-        if type(part) is nn.Linear:
-            fan_out, fan_in = part.weight.shape
-            layers.append(Dense(name, fan_in, fan_out, "none", part.bias is not None))
-        elif type(part) in names and layers and layers[-1].activation == "none":
-            layers[-1] = replace(layers[-1], activation=names[type(part)])
-        else:
-            return None
-    mlp = MLP(tuple(layers))
-    # Frozen or shared parameters make the two lists differ.
-    trainable = [name for name, value in module.named_parameters() if value.requires_grad]
-    return mlp if layers and trainable == list(mlp.layout.shapes) else None
-
-
-def _is_altered(module: nn.Module) -> bool:
-    return bool(module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module))
