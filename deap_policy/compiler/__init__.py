@@ -1,0 +1,1 @@
+"""Derives machine code from an environment's own `step`. `deriving.derive` is the way in."""
