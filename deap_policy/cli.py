@@ -197,7 +197,7 @@ class Plot:
 
     def run(self) -> None:
         """Carry out the command."""
-        from deap_policy.runs.saved import plot_saved
+        from deap_policy.runs.plotting import plot_saved
 
         print(f"Saved {plot_saved(self.runs, self.out, self.x, self.y, self.chapter)}")
 

@@ -67,7 +67,7 @@ class Environment:
             if isinstance(self.source, registration.EnvSpec):
                 if "mujoco" in str(self.source.entry_point):
                     _route_mujoco_warnings()
-                elif self.source.namespace == "ALE":
+                elif atari.is_game(self.source):
                     atari.silence_banner()
                 env = gym.make(self.source, disable_env_checker=True, **kwargs)
             else:
@@ -113,7 +113,7 @@ def resolve(
             max_steps = max_steps or check_count("max_steps", kwargs["max_episode_steps"])
             del kwargs["max_episode_steps"]
         source.max_episode_steps = max_steps or source.max_episode_steps
-        if source.namespace == "ALE" and not kwargs.keys() & {"frameskip", "obs_type"}:
+        if atari.takes_preprocessing(source, kwargs, bool(wrappers)):
             source.kwargs.update(frameskip=1, obs_type="grayscale")  # Colour would go unused.
             wrappers, default_steps = (atari.preprocess, *wrappers), atari.MAX_STEPS
             source.max_episode_steps = None  # It would count frames, not steps.
@@ -180,8 +180,7 @@ def _find_spec(env_id: str) -> registration.EnvSpec:
             importlib.import_module(module)
         except ImportError as error:
             raise UsageError(f"Cannot import {module!r} ({error}): check PYTHONPATH.") from error
-    if name.startswith("ALE/"):
-        import_extra("ale_py", "atari")
+    atari.register_games(name)
     try:
         namespace, base, version = registration.parse_env_id(name)
     except gym.error.Error:
