@@ -31,8 +31,8 @@ class Misfit(Exception):
 class Rows(NamedTuple):
     """Where the rows that depend on the environment start, and how many there are in all.
 
-    The observation is as `gymnasium.spaces.flatten` gives it. The action holds the numbers of each
-    simple part in that order too, but a Discrete or MultiDiscrete as its values, not one-hot.
+    The observation and the action have one row for each number in each simple part of their
+    space, in the order of `gymnasium.spaces.flatten`. A Discrete is its value, never one-hot.
     """
 
     action: int
