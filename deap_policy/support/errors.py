@@ -5,13 +5,9 @@ import importlib
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
-from pathlib import Path
 from types import ModuleType
-from typing import Any
 
-import psutil
-
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+from deap_policy.support.memory import memory_limit
 
 
 class UsageError(ValueError):
@@ -22,7 +18,7 @@ class EpisodeError(RuntimeError):
     """An episode raised, hung or kept killing its worker. The message names its seed."""
 
 
-def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+def check_count(name: str, value: object, least: int = 1, most: float = math.inf) -> int:
     """Return `value` as an int, if it is a whole number in range."""
     if (
         isinstance(value, bool)
@@ -33,22 +29,24 @@ def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -
     return int(value)
 
 
-def check_number(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
+def check_number(
+    name: str, value: object, least: float = -math.inf, most: float = math.inf
+) -> float:
     """Return `value` as a float, if it is a finite number in range."""
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if not (is_number and math.isfinite(value) and least <= value <= most):
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (math.isfinite(number) and least <= number <= most):
         raise UsageError(f"{name} must be a finite number{_span(least, most)}, not {value!r}.")
-    return float(value)
+    return number
 
 
-def check_positive(name: str, value: Any) -> float:
+def check_positive(name: str, value: object) -> float:
     """Return `value` as a float, if it is a finite number above zero."""
-    if check_number(name, value) <= 0:
+    if (number := check_number(name, value)) <= 0:
         raise UsageError(f"{name} must be above 0, not {value!r}.")
-    return float(value)
+    return number
 
 
-def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     """Refuse a value that is not one of `choices`."""
     if not isinstance(value, str) or value not in choices:
         listed = ", ".join(map(repr, choices))
@@ -56,18 +54,15 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
 
 
 def check_memory(what: str, size: float, way_out: str) -> None:
-    """Refuse to allocate `size` bytes on a machine that does not have them."""
-    total = psutil.virtual_memory().total
-    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
-        total = min(total, int(limit))
-    if size > total:
+    """Refuse to allocate `size` bytes if the machine or its container does not have them."""
+    if size > (limit := memory_limit()):
         raise UsageError(
-            f"{what} needs about {size / 1e9:,.0f} GB of memory and this machine has "
-            f"{total / 1e9:,.0f} GB: {way_out}."
+            f"{what} needs about {size / 1e9:,.1f} GB of memory and this process may use "
+            f"{limit / 1e9:,.1f} GB: {way_out}."
         )
 
 
-def hint(word: Any, choices: Collection[str]) -> str:
+def hint(word: object, choices: Collection[str]) -> str:
     """Return a sentence that offers the nearest of `choices`, or nothing if none is near."""
     nearest = difflib.get_close_matches(str(word), choices, n=1)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""

@@ -4,10 +4,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, NoReturn
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 _QUIET_SECONDS = 1.0
-_bar: ContextVar[Any] = ContextVar("bar", default=None)
+_bar: ContextVar["tqdm[NoReturn] | None"] = ContextVar("bar", default=None)
 
 
 def in_notebook() -> bool:

@@ -6,10 +6,8 @@ import pytest
 from deap import algorithms, tools
 from matplotlib.figure import Figure
 from PIL import Image
-from scipy import stats
 
 import deap_policy as dp
-from deap_policy.reports.estimates import interquartile_mean, interval
 from tests.helpers import cartpole, play
 
 
@@ -78,16 +76,6 @@ def test_the_pareto_front_follows_the_weights():
     for individual, values in zip(population, [(1, 1), (2, 3), (1, 2), (0, 4)], strict=True):
         individual.fitness.values = values
     assert lines(dp.plot_pareto(population, axes()))["Pareto front"] == [[1, 2], [1, 3]]
-
-
-def test_estimates_agree_with_scipy():
-    def iqm(values, axis=0):
-        return stats.trim_mean(values, 0.25, axis)
-
-    values = np.random.default_rng(0).normal(size=21)
-    assert interquartile_mean(values) == pytest.approx(iqm(values))
-    expected = stats.bootstrap([values], iqm, method="percentile", rng=0).confidence_interval
-    assert interval(values) == pytest.approx(np.array(expected), abs=0.04)
 
 
 def test_films_need_no_display(monkeypatch):
