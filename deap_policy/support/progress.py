@@ -41,7 +41,7 @@ def showing(label: str, individuals: int, wanted: bool) -> Iterator[None]:
 def advance(individuals: float) -> None:
     """Report that this many more individuals have been played."""
     if (bar := _bar.get()) is not None:
-        bar.update(min(individuals, bar.total - bar.n))
+        bar.update(min(individuals, (bar.total or 0) - bar.n))
 
 
 def reach(individuals: int) -> None:

@@ -1,18 +1,29 @@
-"""From what a user passes as `workers` to a `concurrent.futures.Executor`."""
+"""From what a user passes as `workers` to a pool of them."""
 
 import gc
 import os
+import sys
 import weakref
-from concurrent.futures import Executor
-from typing import Any
+from collections.abc import Callable, Collection
+from concurrent.futures import Executor, Future
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
-from deap_policy.support.errors import UsageError, check_count, import_extra, one_line
+from deap_policy.support.errors import check_count
+from deap_policy.workers.clusters import Cluster, DaskCluster
 from deap_policy.workers.remote import follow_parent
+
+if TYPE_CHECKING:
+    import loky
+    from distributed import Client
+
+T = TypeVar("T")
+
+# What `workers=` takes: a count, a Dask scheduler's address, an executor or a Dask client.
+WorkersChoice: TypeAlias = "int | str | Executor | Client | None"
 
 MAX_WORKERS = 1024
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_CONNECT_SECONDS = 10
 _IDLE_SECONDS = 300  # After this a worker leaves; loky starts another when one is needed.
 
 
@@ -21,77 +32,64 @@ class LocalProcesses:
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self._executor: Any = None
-        self._finalizer: Any = None
+        self._executor: Executor | None = None
+        self._end: Callable[[], object] = lambda: None
 
     @property
     def is_running(self) -> bool:
         """Whether the processes have been started."""
         return self._executor is not None
 
-    def executor(self) -> Executor:
-        """Return the executor of the processes."""
-        if self._executor is None:
-            from loky import ProcessPoolExecutor
+    def submit(self, task: Callable[[], T]) -> Future[T]:
+        """Queue a task."""
+        self._executor = self._executor or self._start()
+        return self._executor.submit(task)
 
-            gc.collect()  # Ends the workers of toolboxes that were dropped without `close`.
-            self._executor = ProcessPoolExecutor(
-                self.count,
-                timeout=_IDLE_SECONDS,
-                initializer=follow_parent,
-                initargs=(os.getpid(),),
-                env=_ONE_THREAD,
-            )
-            self._finalizer = weakref.finalize(self, _kill, self._executor, os.getpid())
-        return self._executor
+    def result(self, future: Future[T]) -> T:
+        """Return what a finished task gave. Raise `BrokenExecutor` if a worker has died."""
+        return future.result()
 
-    def stop(self) -> None:
-        """End the processes at once, whatever they are doing."""
-        if self._executor is not None:
-            self._executor = None
-            self._finalizer()
+    def under_way(self, futures: Collection[Future[T]]) -> list[Future[T]]:
+        """Return all the tasks: one waits only while another of them is being played."""
+        return list(futures)
+
+    def stop(self, unfinished: Collection[Future[T]] = ()) -> None:
+        """End the processes at once, and their tasks with them."""
+        self._executor = None
+        self._end()
 
     def __str__(self) -> str:
         return str(self.count)
 
+    def _start(self) -> Executor:
+        from loky import ProcessPoolExecutor
 
-class Cluster:
-    """An executor or a Dask cluster that belongs to the user, and is never shut down from here."""
-
-    is_running = True
-
-    def __init__(self, workers: Any) -> None:
-        self._client = None
-        if isinstance(workers, str):
-            workers = _connect(workers)
-            weakref.finalize(self, workers.close)
-        if hasattr(workers, "get_executor"):
-            self._client, workers = workers, workers.get_executor(pure=False)
-        self._executor: Executor = workers
-
-    @property
-    def count(self) -> int:
-        """How many tasks run at once. A cluster may grow while a run is under way."""
-        if self._client is not None:
-            return max(1, sum(self._client.nthreads().values()))
-        return getattr(self._executor, "_max_workers", None) or usable_cpus()
-
-    def executor(self) -> Executor:
-        """Return the executor."""
-        return self._executor
-
-    def stop(self) -> None:
-        """Leave the workers to their owner."""
-
-    def __str__(self) -> str:
-        return f"{self.count} on {'Dask' if self._client else type(self._executor).__name__}"
+        gc.collect()  # Ends the workers of toolboxes that were dropped without `close`.
+        executor = ProcessPoolExecutor(
+            self.count,
+            timeout=_IDLE_SECONDS,
+            initializer=follow_parent,
+            initargs=(os.getpid(),),
+            env=_ONE_THREAD,
+        )
+        self._end = weakref.finalize(self, _kill, executor, os.getpid())
+        return executor
 
 
-def choose_pool(workers: Any) -> LocalProcesses | Cluster:
+Pool: TypeAlias = LocalProcesses | Cluster
+
+
+def choose_pool(workers: WorkersChoice) -> Pool:
     """Return the pool for a count, an executor, a Dask client or a scheduler's address."""
-    is_address = isinstance(workers, str) and ":" in workers
-    if is_address or isinstance(workers, Executor) or hasattr(workers, "get_executor"):
-        return Cluster(workers)
+    if isinstance(workers, str) and ":" in workers:
+        return DaskCluster.at(workers)
+    if dask := sys.modules.get("distributed"):  # Whoever has a client has imported this.
+        if isinstance(workers, dask.Client):
+            return DaskCluster(workers)
+        if isinstance(workers, dask.cfexecutor.ClientExecutor):
+            return DaskCluster(workers._client, workers)
+    if isinstance(workers, Executor):
+        return Cluster(workers, getattr(workers, "_max_workers", None) or usable_cpus())
     if workers is None:
         return LocalProcesses(usable_cpus())
     name = "workers, unless it is an Executor, a Dask client or an address like tcp://host:8786,"
@@ -108,17 +106,6 @@ def usable_cpus() -> int:
     return 1 if multiprocessing.current_process().daemon else int(cpu_count())
 
 
-def _kill(executor: Any, owner: int) -> None:
+def _kill(executor: "loky.ProcessPoolExecutor", owner: int) -> None:
     if os.getpid() == owner:  # A forked child inherits the finalizer, but not the workers.
         executor.shutdown(wait=True, kill_workers=True)
-
-
-def _connect(address: str) -> Any:
-    distributed = import_extra("distributed", "dask")
-    try:
-        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise UsageError(
-            f"No Dask scheduler answers at {address} ({one_line(error)[:100]}): "
-            "start one with `dask scheduler`, or check the address."
-        ) from error

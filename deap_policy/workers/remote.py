@@ -7,30 +7,45 @@ import signal
 import threading
 import time
 import uuid
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar, cast
 
 import cloudpickle
 import psutil
 
 from deap_policy.support.errors import UsageError, one_line
 
-_KEPT_ENGINES = 4
+Subject = TypeVar("Subject")
+Argument = TypeVar("Argument")
+Result = TypeVar("Result")
 
-# A cluster's worker may run tasks on several threads, which must not share environments.
-_local = threading.local()
+_MOST_KEPT = 4
 
 
-class Parcel(NamedTuple):
-    """A pickled engine, and the key under which workers keep it."""
+class _Shelf(threading.local):
+    """What a thread has unpacked. The threads of a cluster's worker must not share environments."""
+
+    def __init__(self) -> None:
+        self.kept: dict[str, object] = {}
+
+
+_shelf = _Shelf()
+
+
+class Parcel(NamedTuple, Generic[Subject]):
+    """Something pickled, such as an engine, and the key under which workers keep it.
+
+    Without its content, it serves only workers that have unpacked it before.
+    """
 
     key: str
     content: bytes
 
     @classmethod
-    def of(cls, engine: Any) -> "Parcel":
-        """Pickle an engine, with any classes and functions that only this process knows."""
+    def of(cls, subject: Subject) -> "Parcel[Subject]":
+        """Pickle something, with any classes and functions that only this process knows."""
         try:
-            return cls(uuid.uuid4().hex, cloudpickle.dumps(engine))
+            return cls(uuid.uuid4().hex, cloudpickle.dumps(subject))
         except (TypeError, pickle.PicklingError) as error:
             raise UsageError(
                 f"Cannot send the environment or network to workers ({one_line(error)}): "
@@ -38,20 +53,22 @@ class Parcel(NamedTuple):
             ) from error
 
 
-def unpack(parcel: Parcel) -> Any:
-    """Return this thread's engine for a parcel, building it if need be."""
-    engines = vars(_local).setdefault("engines", {})
-    if parcel.key not in engines:
-        if len(engines) >= _KEPT_ENGINES:
-            del engines[next(iter(engines))]
-        engines[parcel.key] = pickle.loads(parcel.content)
-    return engines[parcel.key]
+def unpack(parcel: Parcel[Subject]) -> Subject:
+    """Return this thread's copy of what is in a parcel, building it if need be."""
+    kept = _shelf.kept
+    if parcel.key not in kept:
+        if len(kept) >= _MOST_KEPT:
+            del kept[next(iter(kept))]
+        kept[parcel.key] = pickle.loads(parcel.content)
+    return cast("Subject", kept[parcel.key])
 
 
-def call(key: str, method: str, argument: Any, parcel: Parcel | None = None) -> Any:
-    """Call a method of a kept engine. Return None if this worker has not been sent it."""
-    engine = unpack(parcel) if parcel else vars(_local).get("engines", {}).get(key)
-    return engine and getattr(engine, method)(argument)
+def call(
+    function: Callable[[Subject, Argument], Result], parcel: Parcel[Subject], argument: Argument
+) -> list[Result]:
+    """Return the function's one result, or none if this worker needs the parcel's content."""
+    is_known = parcel.content or parcel.key in _shelf.kept
+    return [function(unpack(parcel), argument)] if is_known else []
 
 
 def follow_parent(parent: int) -> None:

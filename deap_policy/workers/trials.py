@@ -1,36 +1,23 @@
 """Trial episodes, played where a hang in them can be stopped."""
 
 import warnings
-from typing import NamedTuple
 
 from deap_policy.environments.making import Environment
 from deap_policy.environments.probing import Habits, probe
 from deap_policy.policies.blueprint import Blueprint
-from deap_policy.workers.executors import Cluster, LocalProcesses
-from deap_policy.workers.spreading import Workers
-
-
-class _Trials(NamedTuple):
-    environment: Environment
-    blueprint: Blueprint
-    name: str = "trials"
-
-    def probe(self, _: None = None) -> Habits:
-        return probe(self.environment, self.blueprint)
+from deap_policy.workers.dispatch import Dispatcher
+from deap_policy.workers.executors import Pool
 
 
 def examine(
-    environment: Environment,
-    blueprint: Blueprint,
-    pool: LocalProcesses | Cluster,
-    timeout: float | None,
+    environment: Environment, blueprint: Blueprint, pool: Pool, timeout: float | None
 ) -> Habits:
     """Return the habits of an environment, or raise for its faults."""
-    trials = _Trials(environment, blueprint)
     if timeout is None:
-        habits = trials.probe()
+        habits = probe(environment, blueprint)
     else:
-        [habits] = Workers(trials, pool, timeout).call("probe", [None])  # type: ignore[arg-type]
+        dispatcher = Dispatcher((environment, blueprint), pool, timeout)
+        [habits] = dispatcher.map(_probe, ["the trial episodes"], 1, describe=str)
     if not habits.repeats:
         warnings.warn(
             f"{environment.name} does not repeat an episode from its seed, so runs cannot repeat "
@@ -38,3 +25,7 @@ def examine(
             stacklevel=4,
         )
     return habits
+
+
+def _probe(task: tuple[Environment, Blueprint], _: str) -> Habits:
+    return probe(*task)
