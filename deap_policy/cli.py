@@ -172,7 +172,7 @@ class Export(_OnPolicy):
     """Export a saved policy, with its scaling and action mapping."""
 
     out: Path | None = None
-    """A file ending in .onnx, or .pt2 for torch; by default ONNX beside the policy."""
+    """A file ending in .onnx, .pt2 for torch, or .h for C; by default ONNX beside the policy."""
 
     def run(self) -> None:
         """Carry out the command."""

@@ -74,15 +74,15 @@ class Policy:
 
     def to_module(self) -> Any:
         """Return an `nn.Module` from a batch of observations to a batch of actions."""
-        from deap_policy.policies.export import PolicyModule
+        from deap_policy.policies.export.module import PolicyModule
 
         return PolicyModule(self.blueprint, self.weights, self.scaling)
 
     def export(self, path: PathLike) -> None:
-        """Write `to_module()` as ONNX (`.onnx`) or as a `torch.export` program (`.pt2`)."""
-        from deap_policy.policies.export import export
+        """Write the policy as ONNX (`.onnx`), a `torch.export` program (`.pt2`) or C (`.h`)."""
+        from deap_policy.policies.export.files import export
 
-        export(self.to_module(), path)
+        export(self.blueprint, self.weights, self.scaling, path)
 
 
 def as_policy(policy: Policy | PathLike) -> Policy:

@@ -1,10 +1,4 @@
-"""A policy as a self-contained torch module, and as files that need none of this library."""
-
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+"""A policy as a self-contained torch module."""
 
 import numpy as np
 import torch
@@ -15,13 +9,7 @@ from torch.utils import _pytree as pytree
 from deap_policy.policies.actions import ActionDecoder
 from deap_policy.policies.blueprint import Blueprint
 from deap_policy.policies.scaling import Scaling
-from deap_policy.support.errors import UsageError, check_choice, import_extra, one_line
 from deap_policy.support.gaussian import Vector
-from deap_policy.support.storage import PathLike, prepare_path
-
-FORMATS = (".onnx", ".pt2")
-
-_EXAMPLE_BATCH = 3
 
 
 class PolicyModule(nn.Module):
@@ -44,14 +32,14 @@ class PolicyModule(nn.Module):
         self._inputs = spaces.flatdim(self._observations)
         offset, scale = scaling or (np.zeros(1, np.float32), np.ones(1, np.float32))
         self.offset, self.scale = nn.Buffer(torch.tensor(offset)), nn.Buffer(torch.tensor(scale))
-        self._is_recurrent = getattr(blueprint.network, "is_recurrent", False)
+        self._is_recurrent = blueprint.network.is_recurrent
         self.eval().requires_grad_(False)
         if self._is_recurrent:
             self._state_form = pytree.tree_structure(
                 self.network(torch.ones(1, self._inputs), None)[1]
             )
 
-    def forward(self, observations: Tensor, *state: Tensor) -> Any:
+    def forward(self, observations: Tensor, *state: Tensor) -> Tensor | tuple[Tensor, ...]:
         """Return the actions, followed by any state. With no state given, an episode starts."""
         if isinstance(space := self._observations, spaces.Discrete):
             choices = torch.arange(int(space.start), int(space.start + space.n))
@@ -79,54 +67,3 @@ class PolicyModule(nn.Module):
         if not self._is_recurrent:
             return (observations,)
         return (observations, *map(torch.zeros_like, self(observations)[len(self.action_names) :]))
-
-
-def export(module: PolicyModule, path: PathLike) -> None:
-    """Write the module as ONNX or as a `torch.export` program, for batches of any size."""
-    path = prepare_path(path)
-    check_choice("The export's file ending", path.suffix.lower(), FORMATS)
-    if is_onnx := path.suffix.lower() == ".onnx":
-        import_extra("onnxscript", "onnx")
-    observations, *state = inputs = module.example_inputs(_EXAMPLE_BATCH)
-    if state and not all(map(torch.allclose, module(*inputs), module(observations))):
-        raise UsageError("An exported policy starts from a zero state: make state=None mean that.")
-    # The batch is whichever axis grows with it: the first, except in the state of an nn.GRU.
-    shapes = torch.export.ShapesCollection()
-    for small, large in zip(inputs, module.example_inputs(_EXAMPLE_BATCH + 1), strict=True):
-        grows = np.flatnonzero(np.not_equal(small.shape, large.shape)).tolist()
-        shapes[small] = dict.fromkeys(grows, torch.export.Dim.AUTO)
-    with _quiet():
-        try:
-            program = torch.export.export(
-                module, inputs, dynamic_shapes=shapes.dynamic_shapes(module, inputs)
-            )
-            if is_onnx:
-                indices = range(len(state))
-                torch.onnx.export(
-                    program,
-                    f=path,
-                    input_names=["observation", *(f"state_{n}" for n in indices)],
-                    output_names=[*module.action_names, *(f"next_state_{n}" for n in indices)],
-                    external_data=False,
-                    verbose=False,
-                )
-            else:
-                torch.export.save(program, path)
-        except RuntimeError as error:
-            raise UsageError(
-                f"torch cannot export this network ({one_line(error)[:160]}): "
-                "avoid branches on tensor values, or ship the policy file instead."
-            ) from error
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Hide the exporter's remarks on its own internals."""
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logger.setLevel(level)

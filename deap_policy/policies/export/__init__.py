@@ -1,0 +1,1 @@
+"""Policies in forms that need none of this library."""
