@@ -16,8 +16,8 @@ from .algorithms.strategies.openai_es import OpenAIES as OpenAIES
 from .algorithms.strategies.pgpe import PGPE as PGPE
 from .algorithms.strategies.separable_cma import SeparableCMAES as SeparableCMAES
 from .cli import run_experiment as run_experiment
+from .engines.compiled.checking import check_dynamics as check_dynamics
 from .engines.compiled.dynamics import Dynamics as Dynamics
-from .engines.compiled.matching import check_dynamics as check_dynamics
 from .engines.compiled.maths import clamp as clamp
 from .engines.compiled.maths import sincos as sincos
 from .engines.compiled.maths import wrap_angle as wrap_angle

@@ -3,26 +3,42 @@
 import hashlib
 import inspect
 import pickle
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
+from llvmlite import ir
+from numba.core.typing import Signature
+
+# A function that Numba compiles, or has compiled. Its types are Numba's to check.
+Jitted = Callable[..., Any]
+
+# Numba's compiled C function, with its `address`.
+CFunction = Any
+
+# What an intrinsic returns: its signature, and the function that writes its instructions.
+Lowering = tuple[Signature, Callable[..., ir.Value | None]]
+
+_Compiled = TypeVar("_Compiled")
 
 
-def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+def kernel(**options: object) -> Callable[[Jitted], Jitted]:
     """Return a decorator that compiles a function to run without the GIL."""
     return lambda function: _cached(numba.njit, function, nogil=True, **options)
 
 
-def inlined(function: Callable[..., Any]) -> Any:
+def inlined(function: Jitted) -> Jitted:
     """Compile a function to become part of its callers, so that their loops can be vectorised."""
     source = getattr(function, "py_func", function)
     return numba.njit(source, forceinline=True, error_model="numpy", fastmath={"contract"})
 
 
-def specialise(template: Any, signature: Any, key: Any, **bindings: Any) -> Any:
+def specialise(
+    template: Jitted, signature: Signature, key: object, **bindings: object
+) -> CFunction:
     """Compile `template` to a C function, with some of its globals bound to other values.
 
     Numba's cache misses on closures over functions, and does not notice changes to globals or to
@@ -39,17 +55,18 @@ def specialise(template: Any, signature: Any, key: Any, **bindings: Any) -> Any:
     return _cached(lambda f, **options: numba.cfunc(signature, **options)(f), variant)
 
 
-def fingerprint(value: Any) -> str:
+def fingerprint(value: object) -> str:
     """Return a digest of `value` that covers the code of functions and all that they refer to."""
     return hashlib.sha256(b"\0".join(_contents(value, (), set()))).hexdigest()[:24]
 
 
-def source_of(*modules: Any) -> list[bytes]:
-    """Return the source of modules, as a key for code that they generate."""
-    return [Path(module.__file__).read_bytes() for module in modules]
+def source_of(*modules: ModuleType | str) -> list[bytes]:
+    """Return the source of modules or their names, as a key for code that they generate."""
+    found = (sys.modules[each] if isinstance(each, str) else each for each in modules)
+    return [Path(inspect.getfile(module)).read_bytes() for module in found]
 
 
-def _contents(value: Any, names: tuple[str, ...], seen: set[int]) -> Iterator[bytes]:
+def _contents(value: object, names: tuple[str, ...], seen: set[int]) -> Iterator[bytes]:
     value = getattr(value, "py_func", value)
     if isinstance(value, FunctionType):
         if id(value) not in seen:
@@ -86,7 +103,7 @@ def _names(code: CodeType) -> Iterator[str]:
             yield from _names(constant)
 
 
-def _cached(compiler: Callable[..., Any], function: Callable[..., Any], **options: Any) -> Any:
+def _cached(compiler: Callable[..., _Compiled], function: Jitted, **options: object) -> _Compiled:
     try:
         return compiler(function, cache=True, error_model="numpy", **options)
     except RuntimeError:  # Numba found no folder that it may write to.

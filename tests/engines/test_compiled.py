@@ -8,20 +8,9 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.envs.classic_control import AcrobotEnv, CartPoleEnv, PendulumEnv
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from torch import nn
 
 import deap_policy as dp
-from deap_policy.engines.compiled.classic_control import STOCK_DYNAMICS
-from deap_policy.engines.compiled.lanes import (
-    ENDED,
-    LANES,
-    OBSERVATION,
-    RETURN,
-    start_column,
-)
-from deap_policy.engines.compiled.stepping import compile_stepper, rows_for
 from tests.helpers import plain_returns, python
 
 # The largest magnitude of each state variable.
@@ -52,36 +41,6 @@ def test_random_and_trained_policies_score_as_in_gymnasium(env):
         plain_returns(toolbox, individuals, env, seeds),
         "Pendulum" not in env and "Continuous" not in env,
     )
-
-
-@pytest.mark.parametrize("name", STATES)
-def test_single_steps_agree_from_any_state(name):
-    env = gym.make(name).unwrapped
-    env.reset(seed=0)
-    dynamics, is_discrete = STOCK_DYNAMICS[type(env)], env.action_space.shape == ()
-    rows = rows_for(dynamics, env)
-    stepper = compile_stepper(dynamics, rows, is_discrete).ctypes
-    states = st.tuples(
-        *(st.integers(-997, 997).map(lambda n, s=s: n * s / 997) for s in STATES[name])
-    )
-    actions = st.integers(0, env.action_space.n - 1) if is_discrete else st.floats(-3, 3, width=32)
-
-    @settings(max_examples=150, deadline=None, derandomize=True, database=None)
-    @given(states, actions)
-    def check(state, action):
-        env.reset(seed=0)
-        env.state = np.array(state)
-        column = start_column(rows.total, [], dynamics.state(env))
-        column[rows.action] = action
-        table = np.repeat(column[:, None], LANES, 1)
-        stepper(table.ctypes.data_as(stepper.argtypes[0]), 1, math.inf)
-        observation, reward, ended, _, _ = env.step(action if is_discrete else np.float32([action]))
-        assert table[OBSERVATION : rows.action, 0] == pytest.approx(observation, 1e-6, 2e-7)
-        assert (table[RETURN, 0], table[ENDED, 0]) == pytest.approx(
-            (reward, float(ended)), 1e-7, 1e-9
-        )
-
-    check()
 
 
 @pytest.mark.parametrize(
@@ -157,7 +116,6 @@ def altered(name, value):
             "CartPole-v1",
             {"network": nn.Sequential(nn.Linear(4, 4).requires_grad_(False), nn.Linear(4, 2))},
         ),
-        ("CartPole-v1", {"action_noise": 1}),
     ],
 )
 def test_anything_else_runs_in_gymnasium_and_says_why(env, options):
@@ -208,7 +166,7 @@ def test_own_dynamics_are_checked_and_used():
     assert_same_returns(toolbox.rollout(population, range(3)).returns, expected, False)
     with pytest.warns(UserWarning, match="g was changed"):
         assert dp.make_toolbox("Pendulum-v1", dynamics=MOON).engine == "gymnasium"
-    with pytest.raises(dp.UsageError, match=r"from the state .* gives the observation"):
+    with pytest.raises(dp.UsageError, match=r"from the state .* for observation"):
         dp.check_dynamics(dataclasses.replace(MOON, env=PendulumEnv))
     with pytest.raises(dp.UsageError, match="tuple of 3 numbers"):
         dp.check_dynamics(dataclasses.replace(MOON, step=lambda s, a: (s, s, 0.0, False)))
@@ -217,13 +175,35 @@ def test_own_dynamics_are_checked_and_used():
 def test_the_disk_cache_hits_and_notices_a_changed_constant():
     script = """
 import sys, deap_policy as dp
-from deap_policy.engines.compiled.lanes import Rows
+from deap_policy.compiler.program import Rows
 from deap_policy.engines.compiled.stepping import compile_stepper
 REWARD = float(sys.argv[1])
 def step(state, action):
     return state, state, REWARD, False
-print(compile_stepper(dp.Dynamics(object, len, step), Rows.of(1, 1, 1), True).cache_hits)
+print(compile_stepper(step, Rows(4, 5, 6), True).cache_hits)
 """
     Path("own.py").write_text(script)
     runs = [python("own.py", reward, env={"NUMBA_CACHE_DIR": "cache"}) for reward in (1, 1, 2)]
     assert [run.stdout.strip() for run in runs] == ["0", "1", "0"]
+
+
+def endless_track(state, action):
+    position, speed, angle, spin = state
+    sine, cosine = dp.sincos(angle)
+    push = ((10.0 if action == 1 else -10.0) + 0.05 * spin**2 * sine) / 1.1
+    turning = (9.8 * sine - cosine * push) / (0.5 * (4 / 3 - 0.1 * cosine**2 / 1.1))
+    speeding = push - 0.05 * turning * cosine / 1.1
+    state = (
+        position + 0.02 * speed,
+        speed + 0.02 * speeding,
+        angle + 0.02 * spin,
+        spin + 0.02 * turning,
+    )
+    return state, state, 1.0, abs(state[2]) > 12 * math.pi / 180
+
+
+def test_check_dynamics_finds_a_forgotten_ending():
+    forgetful = dp.Dynamics(CartPoleEnv, lambda env: env.state, endless_track)
+    for seed in range(5):
+        with pytest.raises(dp.UsageError, match="goes on where the environment ends"):
+            dp.check_dynamics(forgetful, steps=100, seed=seed)

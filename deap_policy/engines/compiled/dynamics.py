@@ -1,10 +1,14 @@
-"""What an environment contributes to the compiled engine."""
+"""The manual way into the compiled engine, for a step that the compiler cannot take."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from deap_policy.environments.making import Env
 from deap_policy.support.errors import UsageError
+
+# Written by the user for Numba, so its tuples have any length and any kinds of number.
+Step = Callable[..., tuple[Any, Any, float, bool]]
 
 
 @dataclass(frozen=True)
@@ -22,10 +26,10 @@ class Dynamics:
             of the instance are compared with those of `env()` anyway, so list those of the class.
     """
 
-    env: Callable[[], Any]
+    env: Callable[[], Env]
     state: Callable[[Any], Sequence[float]]
-    step: Callable[[Any, Any], tuple[Any, Any, float, bool]]
-    constants: Mapping[str, Any] = field(default_factory=dict)
+    step: Step
+    constants: Mapping[str, object] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not all(map(callable, (self.env, self.state, self.step))):

@@ -1,175 +1,201 @@
-"""The compiled engine: prepares a job for the rollout kernel, and spreads it over threads."""
+"""The compiled engine: an environment's step and the policy, both as machine code."""
 
 import math
 import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from functools import cache
-from typing import Any
+from dataclasses import fields, replace
 
+import cloudpickle
 import numpy as np
+from cachetools import LRUCache
 
-from deap_policy.engines.compiled.acting import compile_actor, decoding_for, scratch_size
-from deap_policy.engines.compiled.lanes import GROUP, LANES, start_column
+from deap_policy.compiler.program import (
+    OBSERVATION,
+    OUTCOME,
+    RUNNING,
+    TRAPPED,
+    Program,
+)
+from deap_policy.engines.compiled.acting import CompiledActor
+from deap_policy.engines.compiled.auditing import Auditor
+from deap_policy.engines.compiled.encoding import values_in
+from deap_policy.engines.compiled.lanes import FAILED, RAISED
 from deap_policy.engines.compiled.matching import match_dynamics
-from deap_policy.engines.compiled.packing import pack
-from deap_policy.engines.compiled.rollout import make_workspace, roll_out
-from deap_policy.engines.compiled.stepping import compile_stepper, rows_for
+from deap_policy.engines.compiled.playing import WEIGHT_COST, Player, Work
+from deap_policy.engines.compiled.rollout import Records
+from deap_policy.engines.compiled.sampling import NoiseTape
+from deap_policy.engines.compiled.starts import Options, Starter, Starts
+from deap_policy.engines.compiled.stepping import ManualProgram
 from deap_policy.engines.gymnasium_engine import GymnasiumEngine
 from deap_policy.engines.interface import Job, Rollout, Task, Unsuitable
-from deap_policy.policies.networks.mlp import MLP
-from deap_policy.support import progress
 from deap_policy.support.errors import UsageError
 from deap_policy.support.seeding import globals_kept
 
-# Rough costs in seconds. They only decide how work is split, never what it gives.
-_STEP_COST, _WEIGHT_COST = 4e-9, 4.8e-11
-_WORTH_A_THREAD = 1.5e-4
-_LONGEST_CALL = 0.1  # Ctrl-C has to wait for the kernel.
-_PARTS_PER_THREAD = 4
-_MOST_OUTPUTS = 64  # The network's instructions are written out once for each output.
+# The steps with random actions that a program must pass. A slip is likelier in written dynamics.
+_TRIAL_STEPS, _MANUAL_TRIAL_STEPS = 300, 2000
+
+# Where traps fire in most of so many episodes, the Gymnasium engine and its workers are quicker.
+_TRAP_TRIALS = 8
+_TRAP_TRIAL_SECONDS = 0.1
+
+_LONGEST_LAST_OBSERVATION = 512
 
 
 class CompiledEngine:
-    """Plays an MLP in compiled dynamics, from the starting states that Gymnasium gives."""
+    """Plays episodes in compiled code, from the states that the real `reset` gives."""
 
     name = "compiled"
     uses_threads = True
 
-    def __init__(self, task: Task) -> None:
-        environment, blueprint, mlp = task.environment, task.blueprint, task.blueprint.network
-        if not isinstance(mlp, MLP):
-            raise Unsuitable("the network is not a plain MLP on the CPU")
-        if mlp.layers[-1].outputs > _MOST_OUTPUTS:
-            raise Unsuitable(f"the network has over {_MOST_OUTPUTS} outputs")
-        if blueprint.action_noise:
-            raise Unsuitable("actions are sampled")
-        with globals_kept(), environment.make() as env:
-            dynamics = match_dynamics(env, task.dynamics, environment.max_steps, task.needs_info)
-        if isinstance(dynamics, str):
-            raise Unsuitable(dynamics)
-        self.description = "an MLP on " + (
-            "your own dynamics" if task.dynamics else "a stock environment"
-        )
-        self.step_cost = _STEP_COST + _WEIGHT_COST * mlp.layout.size
-        self._task, self._threads = task, task.threads
-        self._environment, self._blueprint, self._dynamics = environment, blueprint, dynamics
-        self._env = environment.make().unwrapped
-        self._env.reset(seed=0)
-        self._rows = rows_for(dynamics, self._env)
-        decoding = decoding_for(blueprint.action_space, blueprint.action_mapping)
-        self._actor = compile_actor(mlp, decoding)
-        self._stepper = compile_stepper(dynamics, self._rows, isinstance(decoding, int))
-        self._sources = pack(mlp).sources
-        self._inputs = mlp.layers[0].inputs
-        self._sizes = (self._rows.total, self._inputs, len(self._sources), scratch_size(mlp))
-        self._workspaces: list[tuple[np.ndarray, ...]] = []
-        self._no_scaling = np.repeat(np.array([[0], [1]], np.float32), self._inputs, axis=1)
-        self._typical_steps = float(environment.max_steps)
-        self._known_starts: dict[tuple[int, ...], np.ndarray] = {}
-        self._env_lock = threading.Lock()
+    def __init__(self, task: Task, auditor: Auditor | None = None) -> None:
+        self._task, self._environment = task, task.environment
+        self._actor = CompiledActor(task.blueprint)
+        self._real = GymnasiumEngine(task)
+        self._starter, self._auditor = Starter(task), auditor or Auditor(task)
+        self._lock = threading.RLock()
+        # A few, as training seeds alternate with validation seeds, and options with none.
+        self._known_starts: LRUCache[tuple[bytes, tuple[int, ...]], Starts] = LRUCache(3)
+        self._players: LRUCache[bytes, Player | None] = LRUCache(4)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+        self.program = self._derive(None)
+        self.description = "your own dynamics" if task.dynamics else "the environment's own step"
+        self.step_cost = self.program.cost + WEIGHT_COST * task.blueprint.network.layout.size
+        steps = _MANUAL_TRIAL_STEPS if task.dynamics else _TRIAL_STEPS
+        if difference := self._auditor.randomly(self.program, steps, seed=0):
+            raise Unsuitable(difference)
+        self._actor.compile()
+        self._player = self._make_player(self.program, None)
+        genomes = [task.blueprint.network.draw(0.1, seed) for seed in range(_TRAP_TRIALS // 2)]
+        longest = math.ceil(_TRAP_TRIAL_SECONDS / _TRAP_TRIALS / self.step_cost)
+        trial = Job(genomes, (0, 1), range(_TRAP_TRIALS), max_steps=longest)
+        if trap := self._usual_trap(self._player, trial, share=0.75):
+            raise Unsuitable(trap)
+
+    def __reduce__(self) -> tuple[type, tuple[Task]]:
         return CompiledEngine, (replace(self._task, threads=1),)
-
-    def audit(self, job: Job) -> str | None:
-        """Describe the first episode whose length differs from that in the real environment."""
-        ours, real = self.play(job).steps, GymnasiumEngine(self._task).play(job).steps
-        for index in np.flatnonzero(ours != real):
-            return f"an episode takes {ours[index]} steps, not {real[index]}"
-        return None
 
     def play(self, job: Job) -> Rollout:
         """Return one record for each episode in the job's span."""
-        count = len(job.span)
-        rollout = Rollout.blank(job, self._inputs)
-        starts = self._starts(job.seeds)
-        step_cost = _STEP_COST + _WEIGHT_COST * len(self._sources) / min(GROUP, len(job.seeds))
-        cost = count * step_cost
-        threads = max(1, min(self._threads, int(cost * self._typical_steps / _WORTH_A_THREAD)))
-        # Small parts balance uneven episodes, but each ends with its lanes running empty.
-        rounds = (
-            max(1, min(_PARTS_PER_THREAD, count // (threads * 8 * LANES))) if threads > 1 else 1
-        )
-        size = math.ceil(count / (threads * rounds))
-        longest = int(_LONGEST_CALL / (step_cost * self._environment.max_steps))
-        size = max(1, min(size, longest))
-        if size > LANES:
-            size = LANES * math.ceil(size / LANES)
-        queue = iter(range(0, count, size))
-        helpers = [
-            _pool(self._threads - 1).submit(self._drain, queue, size, job, starts, rollout)
-            for _ in range(threads - 1)
-        ]
-        try:
-            self._drain(queue, size, job, starts, rollout, threads / len(job.seeds))
-        finally:
-            for _ in queue:  # After an interrupt, leave the helpers nothing more to start.
-                pass
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
-        if self._threads > 1:
-            self._typical_steps = int(rollout.steps.sum()) / count
+        if (player := self._player_for(job.options)) is None:
+            return self._real.play(job)
+        rows = player.program.rows
+        kept_rows = (rows.total if self._task.needs_info else rows.action) if job.details else 0
+        rollout, records = self._play_compiled(player, job, kept_rows)
         if job.details:
-            dtype = self._blueprint.observation_space.dtype
-            for record, last in zip(rollout.details, rollout.last.astype(dtype), strict=True):
-                record[0], record[1] = last, {}
+            self._fill_details(player.program, rollout, records)
+        if len(trapped := np.flatnonzero(records.outcomes == TRAPPED)):
+            self._replay(job, trapped, rollout)
         return rollout
 
+    def audit(self, job: Job) -> str | None:
+        """Follow the job's episodes in the real environment, and describe the first difference."""
+        if (player := self._player_for(job.options)) is None:
+            return None
+        if difference := self._auditor.along(player.program, job):
+            return difference
+        if not self._usual_trap(player, job, share=1):
+            return None
+        seeds = tuple(range(job.seeds[0], job.seeds[0] + _TRAP_TRIALS))
+        more = replace(job, seeds=seeds, span=range(len(job.genomes) * _TRAP_TRIALS))
+        return self._usual_trap(player, more, share=1)
+
     def close(self) -> None:
-        """Release the working memory."""
-        self._workspaces.clear()
+        """Release the environments and the working memory."""
+        for part in (self._real, self._starter, self._auditor):
+            part.close()
+        self._player.release()
+        self._players.clear()
+        self._known_starts.clear()
 
-    def _drain(
-        self,
-        queue: Iterator[int],
-        size: int,
-        job: Job,
-        starts: np.ndarray,
-        rollout: Rollout,
-        share: float = 0.0,
-    ) -> None:
-        try:
-            workspace = self._workspaces.pop()
-        except IndexError:
-            workspace = make_workspace(*self._sizes)
-        scaling = self._no_scaling if job.scaling is None else np.array(job.scaling)
-        arrays = (rollout.returns, rollout.steps, rollout.discounted, rollout.last, rollout.moments)
-        for start in queue:
-            is_whole = size >= len(job.span)
-            part = job if is_whole else job.part(start, start + size)
-            if not roll_out(
-                self._actor.address,
-                self._stepper.address,
-                self._sources,
-                np.array(part.genomes, np.float32),
-                scaling,
-                starts,
-                part.span.start,
-                float(job.discount),
-                float(min(self._environment.max_steps, job.max_steps)),
-                workspace,
-                arrays if is_whole else tuple(array[start : start + size] for array in arrays),
-            ):
-                raise UsageError("The compiled dynamics raised: run check_dynamics to find where.")
-            progress.advance(len(part.span) * share)
-        self._workspaces.append(workspace)
+    def _derive(self, options: Options) -> Program:
+        task = self._task
+        with globals_kept(), self._environment.make() as env:
+            dynamics = match_dynamics(
+                env, task.dynamics, self._environment.max_steps, task.needs_info
+            )
+            if isinstance(dynamics, str):
+                raise Unsuitable(dynamics)
+            program = ManualProgram(dynamics, env)
+        return program
 
-    def _starts(self, seeds: tuple[int, ...]) -> np.ndarray:
-        with self._env_lock:
-            if (starts := self._known_starts.pop(seeds, None)) is None:
-                starts = np.array([self._start(seed) for seed in seeds])
-            # Keep the latest few, as training seeds alternate with validation seeds.
-            self._known_starts = dict([*self._known_starts.items(), (seeds, starts)][-3:])
-            return starts
+    def _make_player(self, program: Program, options: Options) -> Player:
+        starts = self._starter.capture(program, (0,), options)
+        if not starts.memory:
+            raise Unsuitable(starts.misfits[0])
+        return Player(program, starts.memory[0], self._actor, self._task.threads)
 
-    def _start(self, seed: int) -> np.ndarray:
-        observation, _ = self._env.reset(seed=seed)
-        return start_column(self._rows.total, observation, self._dynamics.state(self._env))
+    def _player_for(self, options: Options) -> Player | None:
+        """Return the player of episodes with these options, or None if they do not compile."""
+        if not options:
+            return self._player
+        with self._lock:
+            if (key := _key(options)) not in self._players:
+                try:
+                    self._players[key] = self._make_player(self._derive(options), options)
+                except Unsuitable:
+                    self._players[key] = None
+            return self._players[key]
+
+    def _usual_trap(self, player: Player, job: Job, share: float) -> str | None:
+        """Say why episodes are trapped, if at least this share of the job's are."""
+        _, records = self._play_compiled(player, job, player.program.rows.total)
+        is_trapped = records.outcomes == TRAPPED
+        if is_trapped.mean() < share:
+            return None
+        column = records.columns[is_trapped.argmax()]
+        if column[OUTCOME] == TRAPPED:
+            return player.program.explain(column)
+        return (*self._starts(player, job).misfits, "most episodes need the real environment")[0]
+
+    def _starts(self, player: Player, job: Job) -> Starts:
+        with self._lock:
+            if (key := (_key(job.options), job.seeds)) not in self._known_starts:
+                starts = self._starter.capture(player.program, job.seeds, job.options)
+                self._known_starts[key] = starts
+            return self._known_starts[key]
+
+    def _play_compiled(self, player: Player, job: Job, kept_rows: int) -> tuple[Rollout, Records]:
+        """Play a job but for its trapped episodes, and keep the first rows of each last column."""
+        actor, count, starts = self._actor, len(job.span), self._starts(player, job)
+        stride = math.ceil(actor.inputs / _LONGEST_LAST_OBSERVATION)
+        rollout = Rollout.blank(job, actor.inputs, stride)
+        records = Records(
+            *(rollout.returns, rollout.steps, rollout.discounted, rollout.last, rollout.moments),
+            outcomes=np.full(count, FAILED, np.int8),
+            columns=np.zeros((count, kept_rows)),
+        )
+        limit = wanted = min(self._environment.max_steps, job.max_steps)
+        noise = None
+        if strength := self._task.blueprint.action_noise:
+            noise = NoiseTape(actor.decoder, strength, job.seeds)
+            limit = min(limit, noise.most_steps)
+        player.play(Work(job, starts.columns, noise, float(limit), records, stride))
+
+        if records.outcomes.max() == RAISED:
+            raise UsageError("The compiled dynamics raised: run check_dynamics to find where.")
+        if limit < wanted or self._environment.has_default_limit:
+            is_unfinished = (records.outcomes == RUNNING) & np.isfinite(rollout.returns)
+            if limit < wanted:
+                records.outcomes[is_unfinished] = TRAPPED
+            elif limit == self._environment.max_steps:
+                rollout.cut = is_unfinished
+        return rollout, records
+
+    def _fill_details(self, program: Program, rollout: Rollout, records: Records) -> None:
+        played = np.flatnonzero(records.outcomes < TRAPPED)
+        columns, space = records.columns[played], self._task.blueprint.observation_space
+        observations = values_in(space, self._auditor.observation, iter(columns.T[OBSERVATION:]))
+        for index, observation, column in zip(played.tolist(), observations, columns, strict=True):
+            rollout.details[index, 0] = observation
+            rollout.details[index, 1] = program.info(column) if self._task.needs_info else {}
+
+    def _replay(self, job: Job, trapped: np.ndarray, rollout: Rollout) -> None:
+        """Play trapped episodes again from their start, in the real environment."""
+        for run in np.split(trapped, np.flatnonzero(np.diff(trapped) > 1) + 1):
+            with self._lock:
+                real = self._real.play(job.part(run[0], run[-1] + 1))
+            for field in fields(Rollout):
+                getattr(rollout, field.name)[run] = getattr(real, field.name)
 
 
-@cache
-def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, "deap_policy")
+def _key(options: Options) -> bytes:
+    return cloudpickle.dumps(dict(options)) if options else b""

@@ -1,4 +1,4 @@
-"""Explicit float32 vector instructions, emitted through Numba's code builder.
+"""Explicit float32 vector instructions, emitted as LLVM code.
 
 Left to itself the compiler keeps a layer's sums in memory. Written out, they stay in registers,
 and LLVM still picks the instructions for whatever processor it runs on.
@@ -6,30 +6,35 @@ and LLVM still picks the instructions for whatever processor it runs on.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from deap_policy.support.machine_code import WIDTH as WIDTH
+from deap_policy.support.machine_code import WIDTH
 
+FLOAT, DOUBLE, INDEX = ir.FloatType(), ir.DoubleType(), ir.IntType(64)
+VECTOR, DOUBLES = ir.VectorType(FLOAT, WIDTH), ir.VectorType(DOUBLE, WIDTH)
 
-FLOAT, INDEX = ir.FloatType(), ir.IntType(64)
-VECTOR = ir.VectorType(FLOAT, WIDTH)
+# A distance in memory: a number, a value, or a value and the stride that it counts in.
+Offset: TypeAlias = int | ir.Value | tuple[ir.Value, int]
 
 # tanh(x) is x * P(x²) / Q(x²) on |x| <= 9, to a relative error of 2.2e-8: a minimax fit.
 _TANH_P = (1.34197771e-08, 2.06612306e-05, 0.00349899415, 0.133839787, 1.0)
 _TANH_Q = (7.80471117e-07, 0.000329103521, 0.0258901991, 0.467173001, 1.0)
 
+_TYPES = {"float32": FLOAT, "float64": DOUBLE, "int64": INDEX}
+
 
 class Simd:
-    """Arithmetic on vectors of `WIDTH` floats. NaN passes through every operation."""
+    """Arithmetic on vectors of `WIDTH` numbers. NaN passes through every operation."""
 
-    def __init__(self, builder: Any) -> None:
+    def __init__(self, builder: ir.IRBuilder) -> None:
         self.builder = builder
 
-    def at(self, pointer: Any, *offsets: Any) -> Any:
-        """Advance a pointer by each offset: a number, a value, or a (value, stride) pair."""
+    def at(self, pointer: ir.Value, *offsets: Offset) -> ir.Value:
+        """Advance a pointer by each offset."""
         for offset in offsets:
             if isinstance(offset, tuple):
                 offset = self.builder.mul(offset[0], INDEX(offset[1]))
@@ -38,71 +43,90 @@ class Simd:
         return pointer
 
     @contextmanager
-    def loop(self, count: Any) -> Iterator[Any]:
+    def loop(self, count: int | ir.Value) -> Iterator[ir.Value]:
         """Repeat the block at run time, and give its counter."""
-        with cgutils.for_range(
-            self.builder, INDEX(count) if isinstance(count, int) else count
-        ) as it:
-            yield it.index
+        limit = INDEX(count) if isinstance(count, int) else count
+        with cgutils.for_range(self.builder, limit) as loop:
+            yield loop.index
 
-    def variable(self, value: Any) -> Any:
+    def variable(self, value: ir.Value) -> ir.Value:
         """Return a cell that carries a value through a loop. It ends up in a register."""
         return cgutils.alloca_once_value(self.builder, value)
 
-    def load(self, pointer: Any) -> Any:
-        """Load a vector from floats or doubles."""
-        kind = ir.VectorType(pointer.type.pointee, WIDTH)
-        value = self.builder.load(self.builder.bitcast(pointer, kind.as_pointer()), align=4)
-        return value if kind == VECTOR else self.builder.fptrunc(value, VECTOR)
+    def look_up(self, numbers: np.ndarray, index: ir.Value) -> ir.Value:
+        """Return an element of a constant array."""
+        module, kind = self.builder.module, ir.ArrayType(_TYPES[numbers.dtype.name], len(numbers))
+        table = cgutils.global_constant(module, module.get_unique_name(), kind(numbers.tolist()))
+        return self.builder.load(self.builder.gep(table, [INDEX(0), index], inbounds=True))
 
-    def store(self, value: Any, pointer: Any) -> None:
-        """Store a vector as floats or doubles."""
+    def load(self, pointer: ir.Value) -> ir.Value:
+        """Load a vector of whatever the pointer points to."""
         kind = ir.VectorType(pointer.type.pointee, WIDTH)
-        value = value if kind == VECTOR else self.builder.fpext(value, kind)
-        self.builder.store(value, self.builder.bitcast(pointer, kind.as_pointer()), align=4)
+        return self.builder.load(self.builder.bitcast(pointer, kind.as_pointer()), align=4)
 
-    def constant(self, number: float) -> Any:
+    def store(self, value: ir.Value, pointer: ir.Value) -> None:
+        """Store a vector."""
+        self.builder.store(value, self.builder.bitcast(pointer, value.type.as_pointer()), align=4)
+
+    def constant(self, number: float, kind: ir.VectorType = VECTOR) -> ir.Value:
         """Return a vector full of one number."""
-        return VECTOR([FLOAT(number)] * WIDTH)
+        return kind([kind.element(number)] * WIDTH)
 
-    def broadcast(self, pointer: Any) -> Any:
-        """Return a vector full of the float at a pointer."""
-        one = self.builder.insert_element(
-            VECTOR(ir.Undefined), self.builder.load(pointer), INDEX(0)
-        )
+    def as_float(self, index: ir.Value) -> ir.Value:
+        """Return a whole number as a float."""
+        return self.builder.sitofp(index, FLOAT)
+
+    def spread(self, value: ir.Value) -> ir.Value:
+        """Return a vector full of one value."""
+        empty = ir.VectorType(value.type, WIDTH)(ir.Undefined)
+        one = self.builder.insert_element(empty, value, INDEX(0))
         return self._shuffle(one, one, [0] * WIDTH)
 
-    def fma(self, a: Any, b: Any, c: Any) -> Any:
+    def broadcast(self, pointer: ir.Value) -> ir.Value:
+        """Return a vector full of the number at a pointer."""
+        return self.spread(self.builder.load(pointer))
+
+    def fma(self, a: ir.Value, b: ir.Value, c: ir.Value) -> ir.Value:
         """Return a * b + c."""
         return self.call("fmuladd", a, b, c)
 
-    def call(self, name: str, *arguments: Any) -> Any:
+    def call(self, name: str, *arguments: ir.Value) -> ir.Value:
         """Apply one of LLVM's own functions."""
-        kind = ir.FunctionType(VECTOR, [VECTOR] * len(arguments))
+        kind = arguments[0].type
         function = cgutils.get_or_insert_function(
-            self.builder.module, kind, f"llvm.{name}.v{WIDTH}f32"
+            self.builder.module,
+            ir.FunctionType(kind, [kind] * len(arguments)),
+            f"llvm.{name}.v{WIDTH}{kind.element.intrinsic_name}",
         )
         return self.builder.call(function, arguments)
 
-    def clamp(self, value: Any, low: float | None, high: float | None) -> Any:
-        """Return the value, limited on the sides that have a bound."""
-        for comparison, bound in ((">", low), ("<", high)):
-            if bound is not None:
-                limit = self.constant(bound)
-                beyond = self.builder.fcmp_ordered(comparison, limit, value)
-                value = self.builder.select(beyond, limit, value)
-        return value
+    def at_least(self, value: ir.Value, low: ir.Value) -> ir.Value:
+        """Return the value, raised to a bound."""
+        return self.builder.select(self.builder.fcmp_ordered(">", low, value), low, value)
 
-    def activate(self, value: Any, activation: str) -> Any:
+    def at_most(self, value: ir.Value, high: ir.Value) -> ir.Value:
+        """Return the value, lowered to a bound."""
+        return self.builder.select(self.builder.fcmp_ordered("<", high, value), high, value)
+
+    def activate(self, value: ir.Value, activation: str) -> ir.Value:
         """Apply `"none"`, `"relu"` or `"tanh"`."""
-        if activation != "tanh":
-            return self.clamp(value, 0.0 if activation == "relu" else None, None)
-        x = self.clamp(value, -9.0, 9.0)
+        if activation == "tanh":
+            return self.tanh(value)
+        return self.at_least(value, self.constant(0)) if activation == "relu" else value
+
+    def tanh(self, value: ir.Value) -> ir.Value:
+        """Return the hyperbolic tangent."""
+        x = self.at_most(self.at_least(value, self.constant(-9)), self.constant(9))
         square = self.builder.fmul(x, x)
         above, below = (self._polynomial(terms, square) for terms in (_TANH_P, _TANH_Q))
         return self.builder.fdiv(self.builder.fmul(x, above), below)
 
-    def sums(self, vectors: Sequence[Any]) -> Any:
+    def sigmoid(self, value: ir.Value) -> ir.Value:
+        """Return the logistic function."""
+        half = self.constant(0.5)
+        return self.fma(self.tanh(self.builder.fmul(value, half)), half, half)
+
+    def sums(self, vectors: Sequence[ir.Value]) -> ir.Value:
         """Return one vector whose elements are the sums of `WIDTH` others."""
         evens, odds = range(0, 2 * WIDTH, 2), range(1, 2 * WIDTH, 2)
         while len(vectors) > 1:
@@ -112,10 +136,10 @@ class Simd:
             ]
         return vectors[0]
 
-    def _shuffle(self, a: Any, b: Any, picks: Sequence[int]) -> Any:
+    def _shuffle(self, a: ir.Value, b: ir.Value, picks: Sequence[int]) -> ir.Value:
         return self.builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), WIDTH)(list(picks)))
 
-    def _polynomial(self, terms: Sequence[float], x: Any) -> Any:
+    def _polynomial(self, terms: Sequence[float], x: ir.Value) -> ir.Value:
         total = self.constant(terms[0])
         for term in terms[1:]:
             total = self.fma(total, x, self.constant(term))

@@ -1,63 +1,96 @@
-"""Compiles dynamics into a function that steps every lane once."""
-
-from collections.abc import Callable
-from typing import Any
+"""Compiles a user's `Dynamics` into a program, as the compiler does with an environment's step."""
 
 import numpy as np
 from gymnasium import spaces
+from llvmlite import ir
 from numba import types
+from numba.core.base import BaseContext
 from numba.core.errors import NumbaError
 from numba.extending import intrinsic
 
-from deap_policy.engines.compiled import lanes
-from deap_policy.engines.compiled.dynamics import Dynamics
-from deap_policy.engines.compiled.lanes import (
-    DISCOUNTED,
+from deap_policy.compiler import program
+from deap_policy.compiler.program import (
     ENDED,
     LANES,
     LIVE,
     OBSERVATION,
-    RETURN,
-    REWARD_WEIGHT,
-    STEPS,
+    OUTCOME,
+    REWARD,
+    RUNNING,
+    Misfit,
     Rows,
+    Start,
+    Workspace,
 )
+from deap_policy.engines.compiled.dynamics import Dynamics, Step
+from deap_policy.engines.compiled.encoding import Value
+from deap_policy.engines.compiled.lanes import RAISED
 from deap_policy.environments.making import Env
 from deap_policy.support.errors import UsageError
-from deap_policy.support.jit import fingerprint, inlined, source_of, specialise
+from deap_policy.support.jit import CFunction, Lowering, fingerprint, inlined, source_of, specialise
 
-# Numba turns an exception inside a C function into a return value of 0.
-RAISED, RUNNING, SOME_ENDED = range(3)
-
-SIGNATURE = types.int64(types.CPointer(types.float64), types.float64, types.float64)
+_SIGNATURE = types.int64(types.CPointer(types.float64), types.int64)
 
 # Bound by `compile_stepper`.
-step: Any = None
+step: Step = tuple
 ACTION = ACTIONS = STATE = STATES = INPUTS = 0
 IS_DISCRETE = False
 
-_compiled: dict[str, Any] = {}
+_compiled: dict[str, CFunction] = {}
 
 
-def rows_for(dynamics: Dynamics, env: Env) -> Rows:
-    """Return the rows of the lane table for an environment that has been reset."""
-    actions = (
-        1 if isinstance(env.action_space, spaces.Discrete) else spaces.flatdim(env.action_space)
-    )
-    states = len(dynamics.state(env.unwrapped))
-    return Rows.of(spaces.flatdim(env.observation_space), actions, states)
+class ManualProgram:
+    """The `Program` of some dynamics, for an instance that has been reset."""
+
+    lanes, cost, draws = LANES, 4e-9, False
+
+    def __init__(self, dynamics: Dynamics, env: Env) -> None:
+        is_discrete = isinstance(env.action_space, spaces.Discrete)
+        action = OBSERVATION + spaces.flatdim(env.observation_space)
+        state = action + (1 if is_discrete else spaces.flatdim(env.action_space))
+        self.rows = Rows(action, state, state + len(dynamics.state(env.unwrapped)))
+        self.address = compile_stepper(dynamics.step, self.rows, is_discrete).address
+        self.names: dict[int, str] = {}
+        self._dynamics, self._unknown = dynamics, np.full(self.rows.total, np.nan)
+
+    def workspace(self) -> Workspace:
+        """Return nothing: the table holds it all."""
+        return Workspace(0)
+
+    def capture(self, env: Env, observation: Value) -> Start:
+        """Return a lane that goes on as the instance would."""
+        column = self.state(env)
+        column[: self.rows.state] = 0
+        column[LIVE], column[OBSERVATION : self.rows.action] = 1, observation
+        return Start(column)
+
+    def state(self, env: Env) -> np.ndarray:
+        """Return a column that is NaN but for the instance's state."""
+        column, state = self._unknown.copy(), self._dynamics.state(env.unwrapped)
+        if len(state) != self.rows.total - self.rows.state:
+            raise Misfit(f"the dynamics' state changes its length, to {len(state)}")
+        column[self.rows.state :] = state
+        return column
+
+    def info(self, column: np.ndarray) -> dict[str, object]:
+        """Return no info."""
+        return {}
+
+    def explain(self, column: np.ndarray) -> str:
+        """Say why a lane is trapped, which dynamics never are by themselves."""
+        return "the episode left the states of the dynamics"
 
 
-def compile_stepper(dynamics: Dynamics, rows: Rows, is_discrete: bool) -> Any:
-    """Return the C function `(table, discount, max_steps) -> RUNNING or SOME_ENDED`."""
-    key = fingerprint((dynamics.step, rows, is_discrete, source_of(lanes)))
+def compile_stepper(function: Step, rows: Rows, is_discrete: bool) -> CFunction:
+    """Return the C function that applies a step to every lane."""
+    key = fingerprint((function, rows, is_discrete, RAISED, source_of(program)))
     if key not in _compiled:
         try:
             _compiled[key] = specialise(
                 _step_lanes,
-                SIGNATURE,
+                _SIGNATURE,
                 key,
-                step=inlined(dynamics.step),
+                step=inlined(function),
                 IS_DISCRETE=is_discrete,
                 INPUTS=rows.action - OBSERVATION,
                 ACTION=rows.action,
@@ -75,15 +108,15 @@ def compile_stepper(dynamics: Dynamics, rows: Rows, is_discrete: bool) -> Any:
     return _compiled[key]
 
 
-def _step_lanes(table: Any, discount: float, max_steps: float) -> int:
+def _step_lanes(table: np.ndarray, _: int) -> int:
+    for lane in range(LANES):  # An exception leaves this behind: Numba cannot pass it on.
+        table[OUTCOME * LANES + lane] = RAISED
     some_ended = 0
     for lane in range(LANES):
         before = _read(table, STATE * LANES + lane, STATES)
-        # The network marks outputs that are not finite with a NaN action.
-        first = table[ACTION * LANES + lane]
-        failed = np.isnan(first)
         if IS_DISCRETE:
-            after, observation, reward, terminated = step(before, np.int32(0 if failed else first))
+            choice = np.int32(table[ACTION * LANES + lane])
+            after, observation, reward, terminated = step(before, choice)
         else:
             action = _read(table, ACTION * LANES + lane, ACTIONS)
             after, observation, reward, terminated = step(before, action)
@@ -91,31 +124,25 @@ def _step_lanes(table: Any, discount: float, max_steps: float) -> int:
         is_live = table[LIVE * LANES + lane] != 0
         _write(table, STATE * LANES + lane, STATES, after, is_live)
         _write(table, OBSERVATION * LANES + lane, INPUTS, observation, is_live)
-
-        total = np.nan if failed else table[RETURN * LANES + lane] + reward
-        steps = table[STEPS * LANES + lane] + (0.0 if failed else 1.0)
-        table[RETURN * LANES + lane], table[STEPS * LANES + lane] = total, steps
-        table[DISCOUNTED * LANES + lane] += table[REWARD_WEIGHT * LANES + lane] * reward
-        weight = table[REWARD_WEIGHT * LANES + lane] * discount
-        table[REWARD_WEIGHT * LANES + lane] = (
-            weight if weight > 1e-200 else 0.0
-        )  # Denormals are slow.
-        ended = is_live & (bool(terminated) | (steps >= max_steps) | (not abs(total) < np.inf))
-        table[ENDED * LANES + lane] = 1.0 if ended else 0.0
-        some_ended |= int(ended)
-    return RUNNING + some_ended
+        has_ended = is_live & bool(terminated)
+        table[REWARD * LANES + lane] = reward
+        table[OUTCOME * LANES + lane] = float(ENDED) if has_ended else float(RUNNING)
+        some_ended |= int(has_ended)
+    return some_ended
 
 
-def _cell(builder: Any, table: Any, first: Any, row: int) -> Any:
+def _cell(builder: ir.IRBuilder, table: ir.Value, first: ir.Value, row: int) -> ir.Value:
     return builder.gep(table, [builder.add(first, first.type(row * LANES))], inbounds=True)
 
 
 @intrinsic(prefer_literal=True)
-def _read(_: Any, table: Any, first: Any, count: Any) -> tuple[Any, Callable[..., Any]]:
+def _read(_: object, table: types.Type, first: types.Type, count: types.Type) -> Lowering:
     """Read `count` rows of one lane as a tuple."""
     result = types.UniTuple(types.float64, count.literal_value)
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, _: object, args: list[ir.Value]
+    ) -> ir.Value:
         cells = [builder.load(_cell(builder, args[0], args[1], row)) for row in range(len(result))]
         return context.make_tuple(builder, result, cells)
 
@@ -123,14 +150,21 @@ def _read(_: Any, table: Any, first: Any, count: Any) -> tuple[Any, Callable[...
 
 
 @intrinsic(prefer_literal=True)
-def _write(_: Any, table: Any, first: Any, count: Any, values: Any, wanted: Any) -> Any:
+def _write(
+    _: object,
+    table: types.Type,
+    first: types.Type,
+    count: types.Type,
+    values: types.Type,
+    wanted: types.Type,
+) -> Lowering | None:
     """Write a tuple of `count` numbers of any types down one lane, if `wanted`."""
     if not isinstance(values, types.BaseTuple) or len(values) != getattr(
         count, "literal_value", None
     ):
         return None
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: object, args: list[ir.Value]) -> None:
         for row, kind in enumerate(values):
             cell = _cell(builder, args[0], args[1], row)
             value = context.cast(builder, builder.extract_value(args[3], row), kind, types.float64)
