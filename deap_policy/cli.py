@@ -185,7 +185,7 @@ class Plot:
     """Plot one run in full, or one curve for each of several."""
 
     runs: Positional[tuple[Path, ...]]
-    """Run directories or logbook.csv files."""
+    """Run directories, logbook.csv files, or folders of runs, whose seeds make one curve."""
     out: Path | None = None
     """A PNG, SVG or PDF file; by default the run's fitness.png, or runs.png for several."""
     x: Literal["gen", "steps", "seconds"] = "gen"

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import deap_policy as dp
+from deap_policy.reports.plots import new_axes
 from tests.helpers import cartpole, play
 
 
@@ -69,6 +70,54 @@ def test_more_runs_than_colours_still_look_different():
         logbook.record(gen=gen, avg=gen)
     ax = dp.plot_runs(dict.fromkeys(map(str, range(25)), logbook), axes(), x="gen")
     assert len({(line.get_color(), line.get_linestyle()) for line in ax.lines}) == 25
+
+
+@pytest.mark.parametrize("make_axes", [new_axes, axes, lambda: Figure().subplots(2, 3)[1, 1]])
+def test_the_legend_is_whole_and_covers_nothing(make_axes):
+    logbook = logbook_of(gen=[0, 1], avg=[1, 2], std=[1, 1], min=[0, 0], max=[2, 4])
+    for ax in (
+        dp.plot_logbook(logbook, make_axes(), goal=3),
+        dp.plot_runs(dict.fromkeys("abcde", logbook), make_axes(), x="gen"),
+    ):
+        ax.figure.draw_without_rendering()
+        legend = ax.get_legend().get_window_extent()
+        assert all(ax.figure.bbox.contains(*corner) for corner in legend.corners())
+        assert not legend.overlaps(ax.bbox)
+        assert not legend.overlaps(ax.xaxis.label.get_window_extent())
+
+
+def test_a_noisy_run_shows_its_course_and_says_that_it_is_smoothed():
+    course = np.linspace(0, 1, 300)
+    noisy = course + np.random.default_rng(0).normal(0, 0.3, 300)
+    logbook = logbook_of(gen=range(300), avg=noisy)
+    for plot in (dp.plot_logbook, lambda log, *a, **k: dp.plot_runs({"average": log}, *a, **k)):
+        ax = plot(logbook, axes(), x="gen")
+        assert np.std(lines(ax)["average"][1] - course) < 0.1
+        assert "moving averages" in ax.get_legend().get_title().get_text()
+        assert lines(plot(logbook, axes(), x="gen", smooth=False))["average"][1] == list(noisy)
+    calm = dp.plot_logbook(logbook_of(gen=range(300), avg=course), axes())
+    assert lines(calm)["average"][1] == list(course)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_worst_individuals_do_not_set_the_scale(sign):
+    best, worst = ("max", "min")[::sign]
+    columns = {"avg": [0, 5], best: [3, 9], "best": [3, 9], worst: [-900, -800]}
+    logbook = logbook_of(**{name: sign * np.array(values) for name, values in columns.items()})
+    ax = dp.plot_logbook(logbook, axes(), goal=sign * 12)
+    bottom, top = sorted(sign * np.array(ax.get_ylim()))
+    assert -6 < bottom < 0
+    assert 12 < top < 18
+    assert f"{worst}imum (off scale)" in lines(ax)
+    dp.plot_logbook(logbook_of(avg=[100, 101]), ax)
+    assert ax.get_ylim()[0] < 0
+
+
+def test_the_band_of_two_seeds_is_true_and_does_not_set_the_scale():
+    runs = [logbook_of(gen=[0, 1], avg=[n, n + 10]) for n in (0, 2)]
+    ax = dp.plot_runs({"two": runs}, axes(), x="gen")
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(23.706, abs=1e-3)
+    assert ax.get_ylim() == pytest.approx((0, 12), abs=1)
 
 
 def test_the_pareto_front_follows_the_weights():
