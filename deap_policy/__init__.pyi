@@ -23,6 +23,7 @@ from .engines.compiled.maths import sincos as sincos
 from .engines.compiled.maths import wrap_angle as wrap_angle
 from .engines.interface import Episode as Episode
 from .engines.interface import Rollout as Rollout
+from .engines.report import check_environment as check_environment
 from .evaluation.scoring import Score as Score
 from .operators.crossover import cxLayerSwap as cxLayerSwap
 from .operators.mutation import mutSigmaNoise as mutSigmaNoise

@@ -12,6 +12,7 @@ import torch
 from evotorch.neuroevolution import GymNE, VecGymNE
 
 from benchmarks import networks
+from benchmarks.environments import ENVIRONMENTS
 from benchmarks.harness import timed
 
 torch.set_num_threads(1)
@@ -23,6 +24,13 @@ mujoco.set_mju_user_warning(lambda _: None)
 def simulators(env: str, network: str, sizes: list[int], path: str) -> list[float]:
     """Return the steps a second of GymNE and VecGymNE, on the weights in a file."""
     return [_rate(*_simulator(kind, env, network, path, *sizes)) for kind in (GymNE, VecGymNE)]
+
+
+def plain(name: str, sizes: list[int], path: str) -> list[float]:
+    """Return what `simulators` does, for one of the benchmark's own classes."""
+    if (env := f"{name}-v0") not in gym.registry:
+        gym.register(env, ENVIRONMENTS[name])
+    return simulators(env, "mlp", sizes, path)
 
 
 def atari(path: str, max_steps: int) -> float:

@@ -3,6 +3,7 @@
 import math
 import threading
 from dataclasses import fields, replace
+from typing import NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -40,6 +41,13 @@ _TRAP_TRIAL_SECONDS = 0.1
 _LONGEST_LAST_OBSERVATION = 512
 
 
+class Traps(NamedTuple):
+    """The share of some episodes that are trapped, and why the first of them is."""
+
+    share: float
+    reason: str
+
+
 class CompiledEngine:
     """Plays episodes in compiled code, from the states that the real `reset` gives."""
 
@@ -67,8 +75,8 @@ class CompiledEngine:
         genomes = [task.blueprint.network.draw(0.1, seed) for seed in range(_TRAP_TRIALS // 2)]
         longest = math.ceil(_TRAP_TRIAL_SECONDS / _TRAP_TRIALS / self.step_cost)
         trial = Job(genomes, (0, 1), range(_TRAP_TRIALS), max_steps=longest)
-        if trap := self._usual_trap(self._player, trial, share=0.75):
-            raise Unsuitable(trap)
+        if (traps := self.traps(trial)).share >= 0.75:
+            raise Unsuitable(traps.reason)
 
     def __reduce__(self) -> tuple[type, tuple[Task]]:
         return CompiledEngine, (replace(self._task, threads=1),)
@@ -92,11 +100,23 @@ class CompiledEngine:
             return None
         if difference := self._auditor.along(player.program, job):
             return difference
-        if not self._usual_trap(player, job, share=1):
+        if self.traps(job).share < 1:
             return None
         seeds = tuple(range(job.seeds[0], job.seeds[0] + _TRAP_TRIALS))
         more = replace(job, seeds=seeds, span=range(len(job.genomes) * _TRAP_TRIALS))
-        return self._usual_trap(player, more, share=1)
+        return traps.reason if (traps := self.traps(more)).share == 1 else None
+
+    def traps(self, job: Job) -> Traps:
+        """Return how many of the job's episodes have to be played in Gymnasium, and why."""
+        if (player := self._player_for(job.options)) is None:
+            return Traps(1, "the step does not compile with these options")
+        _, records = self._play_compiled(player, job, player.program.rows.total)
+        is_trapped = records.outcomes == TRAPPED
+        column = records.columns[is_trapped.argmax()]
+        if column[OUTCOME] == TRAPPED:
+            return Traps(is_trapped.mean(), player.program.explain(column))
+        reasons = [*self._starts(player, job).misfits, "an observation is outside its space"]
+        return Traps(is_trapped.mean(), reasons[0])
 
     def close(self) -> None:
         """Release the environments and the working memory."""
@@ -114,8 +134,7 @@ class CompiledEngine:
             )
             if isinstance(dynamics, str):
                 raise Unsuitable(dynamics)
-            program = ManualProgram(dynamics, env)
-        return program
+            return ManualProgram(dynamics, env)
 
     def _make_player(self, program: Program, options: Options) -> Player:
         starts = self._starter.capture(program, (0,), options)
@@ -134,17 +153,6 @@ class CompiledEngine:
                 except Unsuitable:
                     self._players[key] = None
             return self._players[key]
-
-    def _usual_trap(self, player: Player, job: Job, share: float) -> str | None:
-        """Say why episodes are trapped, if at least this share of the job's are."""
-        _, records = self._play_compiled(player, job, player.program.rows.total)
-        is_trapped = records.outcomes == TRAPPED
-        if is_trapped.mean() < share:
-            return None
-        column = records.columns[is_trapped.argmax()]
-        if column[OUTCOME] == TRAPPED:
-            return player.program.explain(column)
-        return (*self._starts(player, job).misfits, "most episodes need the real environment")[0]
 
     def _starts(self, player: Player, job: Job) -> Starts:
         with self._lock:
