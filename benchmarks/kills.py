@@ -11,11 +11,16 @@ from typing import Any
 import deap_policy as dp
 from benchmarks.harness import print_header, print_row
 from deap_policy.algorithms import checkpoints
-from deap_policy.runs.defaults import ALGORITHMS
+from deap_policy.algorithms.registry import BUILT_IN
 
 KILLS = 50
 BASE = dp.Config(
-    env="Pendulum-v1", hidden=(8,), population=20, episodes=2, seed=0, generations=10**6
+    env="Pendulum-v1",
+    hidden=(8,),
+    settings={"population": 20},
+    episodes=2,
+    seed=0,
+    generations=10**6,
 )
 
 
@@ -37,7 +42,7 @@ def main() -> None:
         dp.train(
             replace(BASE, algorithm="novelty", generations=1, workers=1), folder, verbose=False
         )
-    for algorithm in ALGORITHMS:
+    for algorithm in BUILT_IN:
         with tempfile.TemporaryDirectory() as folder:
             config, broken, whole = (
                 replace(BASE, algorithm=algorithm),

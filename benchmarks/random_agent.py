@@ -4,7 +4,7 @@ import statistics
 import sys
 
 from deap_policy.environments.making import Env, resolve
-from deap_policy.evaluation.evaluator import TEST_SEEDS
+from deap_policy.evaluation.seeds import TEST_SEEDS
 
 
 def play(env: Env, seed: int, max_steps: int) -> float:

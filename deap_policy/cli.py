@@ -6,26 +6,26 @@ Each command imports what it needs once its arguments are parsed, so that `--hel
 import argparse
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Literal
 
-import tyro
 from tyro.conf import OmitArgPrefixes, Positional
 
 import deap_policy as dp
-from deap_policy.runs.config import Algorithm, Config
+from deap_policy.algorithms.registry import BUILT_IN
+from deap_policy.flags import Command, Configured, parse
+from deap_policy.runs.config import Config, Keywords
 from deap_policy.runs.config_file import read_config
-from deap_policy.runs.defaults import for_algorithm
 from deap_policy.support.errors import UsageError, one_line
 
 Settings = OmitArgPrefixes[Config]
 
 
 @dataclass
-class Train:
+class Train(Configured):
     """Evolve a policy, and write a run directory."""
 
     environment: Positional[str | None] = None
@@ -50,7 +50,7 @@ class Train:
 
 
 @dataclass
-class Resume:
+class Resume(Configured):
     """Continue a run. Flags may change when it stops, and its workers."""
 
     directory: Positional[Path]
@@ -74,12 +74,12 @@ class Resume:
 
 
 @dataclass
-class Compare:
+class Compare(Configured):
     """Compare algorithms over seeds, on an equal budget of environment steps."""
 
     environments: Positional[tuple[str, ...]] = ()
     """One or more Gymnasium ids."""
-    algorithms: tuple[Algorithm, ...] = get_args(Algorithm)
+    algorithms: tuple[str, ...] = tuple(BUILT_IN)
     """The algorithms."""
     seeds: int = 5
     """How many training seeds each one gets."""
@@ -97,7 +97,7 @@ class Compare:
 
     def run(self) -> None:
         """Carry out the command."""
-        for name, value in vars(self.base()).items():
+        for name, value in self.base().flat().items():
             is_ours = name in ("algorithm", "generations", "seed") or name.startswith("stop_")
             if is_ours and getattr(self.settings, name) != value:
                 raise UsageError(
@@ -108,7 +108,7 @@ class Compare:
 
 
 @dataclass
-class _OnPolicy:
+class _OnPolicy(Command):
     policy: Positional[Path]
     """A policy file, or a run directory."""
 
@@ -124,19 +124,22 @@ class Evaluate(_OnPolicy):
     """The environment; by default the one it was trained in."""
     episodes: int = 100
     """How many test episodes to play."""
-    engine: Literal["auto", "compiled", "gymnasium"] = "auto"
-    """Where episodes are played."""
+    engine: Literal["auto", "compiled", "gymnasium"] = "gymnasium"
+    """An engine to hold against the real environment, which the score always comes from."""
     workers: int | str | None = None
     """A count, by default all CPUs, or the address of a Dask scheduler."""
 
     def run(self) -> None:
         """Carry out the command."""
-        options: dict[str, Any] = {
-            "episodes": self.episodes,
-            "engine": self.engine,
-            "workers": self.workers,
-        }
-        print(dp.evaluate_policy(self.policy, self.env, **options))
+        print(
+            dp.evaluate_policy(
+                self.policy,
+                self.env,
+                episodes=self.episodes,
+                engine=self.engine,
+                workers=self.workers,
+            )
+        )
 
 
 @dataclass
@@ -157,14 +160,15 @@ class Record(_OnPolicy):
     def run(self) -> None:
         """Carry out the command."""
         out = self.out or self.beside(".gif")
-        options: dict[str, Any] = {
-            "untrained": self.untrained,
-            "seed": self.seed,
-            "max_steps": self.max_steps,
-        }
-        print(
-            f"Saved {out}, with a return of {dp.record(self.policy, out, self.env, **options):g}."
+        total = dp.record(
+            self.policy,
+            out,
+            self.env,
+            untrained=self.untrained,
+            seed=self.seed,
+            max_steps=self.max_steps,
         )
+        print(f"Saved {out}, with a return of {total:g}.")
 
 
 @dataclass
@@ -181,7 +185,7 @@ class Export(_OnPolicy):
 
 
 @dataclass
-class Plot:
+class Plot(Command):
     """Plot one run in full, or one curve for each of several."""
 
     runs: Positional[tuple[Path, ...]]
@@ -203,15 +207,34 @@ class Plot:
 
 
 @dataclass
-class _Experiment:
+class Check(Command):
+    """Tell whether an environment is sound, repeats and compiles, and how fast it plays."""
+
+    environment: Positional[str]
+    """A Gymnasium id, or module:Id to import the module first."""
+    env_kwargs: Keywords = field(default_factory=dict)
+    """Arguments for the environment."""
+    max_steps: int | None = None
+    """The limit on an episode; by default the environment's own."""
+
+    def run(self) -> None:
+        """Carry out the command."""
+        report = dp.check_environment(self.environment, self.env_kwargs, max_steps=self.max_steps)
+        print(report)
+        if not report.is_sound:
+            sys.exit(1)
+
+
+@dataclass
+class _Experiment(Configured):
     out: Path | None = None
     """The run directory. A run of the same settings that is already there is continued."""
     settings: Settings = field(default_factory=Config)
 
 
-COMMANDS: dict[str, Any] = {
+COMMANDS: dict[str, type[Command]] = {
     command.__name__.lower(): command
-    for command in (Train, Resume, Evaluate, Plot, Record, Export, Compare)
+    for command in (Check, Train, Resume, Evaluate, Plot, Record, Export, Compare)
 }
 
 
@@ -227,47 +250,31 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if "" not in sys.path:  # As `python -m` does, so that module:Id finds a module that is here.
         sys.path.append("")
 
-    def parse(default: Any) -> Any:
-        return tyro.cli(
-            COMMANDS[name], args=arguments[1:], default=default, prog=f"deap-policy {name}"
-        )
-
     with _one_line_errors():
-        command = parse(tyro.MISSING_NONPROP)
-        if hasattr(command, "base"):
-            command = _over(command.base(), command, parse)
-        command.run()
+        parse(COMMANDS[name], arguments[1:], prog=f"deap-policy {name}").run()
 
 
 def run_experiment(
-    presets: Mapping[str, Config], description: str | None = None, **own: Any
+    presets: Mapping[str, Config], description: str | None = None, **own: object
 ) -> None:
     """Be an experiment script's command line: `--preset`, `--out`, and a flag for each setting.
 
     Args:
         presets: Named configs, of which the first is the default.
         description: The text of `--help`.
-        **own: Arguments of `make_toolbox`, as for `train`.
+        **own: The other keywords of `train`, such as `env=MyEnv` or `callbacks=`.
     """
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--preset", choices=presets, default=next(iter(presets)))
     chosen, rest = parser.parse_known_args()
     text = f"{description or ''}\n\n--preset {{{','.join(presets)}}} chooses the defaults below."
 
-    def parse(default: Any) -> Any:
-        return tyro.cli(_Experiment, args=rest, default=default, description=text)
-
+    preset = presets[chosen.preset]
+    if "algorithm" in own:
+        preset = replace(preset, algorithm=own.pop("algorithm"))  # type: ignore[arg-type]
     with _one_line_errors():
-        experiment = _over(presets[chosen.preset], _Experiment(), parse)
-        dp.train(experiment.settings, experiment.out, **own)
-
-
-def _over(base: Config, command: Any, parse: Callable[[Any], Any]) -> Any:
-    """Parse flags over a config. One that picks another algorithm drops the old one's settings."""
-    parsed = parse(replace(command, settings=base))
-    if base.algorithm in (None, parsed.settings.algorithm) or parsed.settings.algorithm is None:
-        return parsed
-    return parse(replace(command, settings=for_algorithm(base, parsed.settings.algorithm)))
+        experiment = parse(_Experiment, rest, preset, description=text)
+        dp.train(experiment.settings, experiment.out, **own)  # type: ignore[arg-type]
 
 
 @contextmanager

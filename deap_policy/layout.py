@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -38,7 +37,7 @@ class Layout:
             layer = name.rpartition(".")[0] or _ROLE.sub("", name)
             self.layers.setdefault(layer, []).append(name)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return layout_for, (tuple(self.shapes.items()),)
 
     def initial(self, seed: int) -> Vector:
@@ -63,7 +62,7 @@ class Layout:
         """Return each parameter as a view of `vector`."""
         return {name: vector[self.slices[name]].reshape(s) for name, s in self.shapes.items()}
 
-    def join(self, parameters: Mapping[str, Any]) -> Vector:
+    def join(self, parameters: Mapping[str, object]) -> Vector:
         """Copy tensors or arrays into one new vector, checking their names and shapes."""
         if not isinstance(parameters, Mapping) or parameters.keys() != self.shapes.keys():
             found = list(parameters) if isinstance(parameters, Mapping) else type(parameters)
@@ -85,6 +84,6 @@ def layout_for(shapes: Shapes) -> Layout:
     return Layout(shapes)
 
 
-def as_array(value: Any) -> np.ndarray:
+def as_array(value: object) -> np.ndarray:
     """Return a tensor or array as an array, without a copy where possible."""
     return np.asarray(value.numpy(force=True) if hasattr(value, "numpy") else value)

@@ -7,7 +7,6 @@ Alternative for Training Deep Neural Networks for Reinforcement Learning".
 import struct
 import threading
 from dataclasses import dataclass
-from typing import Any
 
 from cachetools import LRUCache
 
@@ -42,7 +41,7 @@ class Lineage:
         """Return the lineage with one more step."""
         return Lineage(self.layout, self.history + STEP.pack(seed, sigma))
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Vector:
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> Vector:
         vector = self._decode()
         return vector.copy() if copy else vector
 

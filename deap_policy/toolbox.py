@@ -1,74 +1,195 @@
 """`make_toolbox`: wires an environment, a network and the operators into a DEAP toolbox."""
 
-import hashlib
 import math
-import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
-import numpy as np
-from deap import base, tools
+from deap import tools
+from numpy.typing import ArrayLike
 
-from deap_policy.engines.choice import choose_engine
+from deap_policy.algorithms.hosts import LoopToolbox
 from deap_policy.engines.compiled.dynamics import Dynamics
-from deap_policy.engines.interface import Episode, Task
-from deap_policy.environments.making import resolve
-from deap_policy.evaluation.evaluator import VALIDATION_SEEDS, Evaluator
-from deap_policy.evaluation.scoring import Scoring
+from deap_policy.engines.interface import Rollout, Task
+from deap_policy.environments.making import Env, Environment, resolve
+from deap_policy.evaluation.assessment import Results
+from deap_policy.evaluation.evaluator import Curriculum, Evaluator
+from deap_policy.evaluation.players import Players
+from deap_policy.evaluation.scoring import EpisodeFunction, Score, Scoring
+from deap_policy.evaluation.seeds import TrainingSeeds
+from deap_policy.evaluation.statistics import as_scaling, statistics_for
 from deap_policy.operators.crossover import cxLayerSwap
 from deap_policy.operators.mutation import mutSigmaNoise
 from deap_policy.operators.noise import Noise, Sigma, spread
 from deap_policy.operators.schedules import Schedule
-from deap_policy.policies.blueprint import Blueprint, design, redesign
+from deap_policy.policies.blueprint import design, redesign
 from deap_policy.policies.policy import Policy
-from deap_policy.policies.scaling import initial_scaling
-from deap_policy.starting import Nursery, load_start, open_start
-from deap_policy.support.errors import UsageError, check_count, check_positive
-from deap_policy.support.seeding import MAX_SEED, seed_globals
-from deap_policy.weights import clone, vector_of
-from deap_policy.workers.executors import LocalProcesses, choose_pool
-from deap_policy.workers.spreading import Workers
+from deap_policy.starting import Nursery, Start, load_start, open_start
+from deap_policy.support.errors import check_positive
+from deap_policy.support.seeding import Streams
+from deap_policy.weights import Individual, W, Weights, clone, vector_of
+from deap_policy.workers.executors import WorkersChoice, choose_pool
 from deap_policy.workers.trials import examine
 
-MAX_EPISODES = len(VALIDATION_SEEDS)
+if TYPE_CHECKING:
+    from torch import nn
+
+T = TypeVar("T")
+
+
+class PolicyToolbox(LoopToolbox):
+    """The `deap.base.Toolbox` that `make_toolbox` returns. Each method is also a slot.
+
+    Attributes:
+        noise: The sigma that mutation adds, its schedule, and the centre of the latest parents.
+    """
+
+    assess: Callable[[Sequence[Weights]], Results]
+    validate: Callable[[Sequence[Weights]], list[Score]]
+    rollout: Callable[[Sequence[Weights], Iterable[int]], Rollout]
+    close: Callable[[], None]
+
+    if TYPE_CHECKING:
+
+        def map(self, function: Callable[..., T], *iterables: Iterable[object]) -> Iterable[T]:
+            """Work as the built-in `map` does, but give our `evaluate` all at once."""
+
+        def next_episodes(self, options: Mapping[str, object] | None = None) -> None:
+            """Draw new training seeds, and bring running observation statistics up to date."""
+
+        def test(self, individual: Weights, episodes: int = 100) -> Score:
+            """Return the real environment's own score on the first test episodes."""
+
+    def __init__(self, evaluator: Evaluator, nursery: Nursery) -> None:
+        super().__init__()
+        self.evaluator, self.nursery = evaluator, nursery
+        self.noise, self.streams = nursery.noise, nursery.streams
+        generator = self.streams.generator
+        self.register("clone", clone)
+        self.register("mate", cxLayerSwap, generator=generator)
+        self.register("mutate", mutSigmaNoise, sigma=self.noise, generator=generator)
+        self.register("select", self.streams.lent_to(tools.selTournament), tournsize=3)
+        self.register("close", evaluator.players.close)
+        for owner, slots in (
+            (nursery, ("individual", "to_vector", "from_vector")),
+            (
+                evaluator,
+                ("evaluate", "map", "assess", "next_episodes", "rollout", "validate", "test"),
+            ),
+            (self, ("population", "champion", "policy")),
+        ):
+            for slot in slots:
+                self.register(slot, getattr(owner, slot))
+
+    def population(self, n: int) -> list[Individual]:
+        """Return `n` results of `individual`, led by any starting weights."""
+        return self.nursery.population(self.individual, n)
+
+    def champion(self, candidates: Iterable[W]) -> W:
+        """Return the candidate that does best on the validation episodes.
+
+        If `evaluate` is decorated or replaced, say with a penalty, that is the judge.
+        """
+        return self.evaluator.champion(self.evaluate, candidates)
+
+    def policy(self, individual: Weights) -> Policy:
+        """Return the individual as a `Policy`, with the scaling that it was scored with."""
+        task, [scaling] = self.evaluator.players.task, self.evaluator.scalings_of([individual])
+        weights = vector_of(individual, self.evaluator.layout).copy()
+        return Policy(task.blueprint, weights, as_scaling(scaling), task.environment.describe())
+
+    @property
+    def seed(self) -> int:
+        """The seed that fixes all that the toolbox and our loops do."""
+        return self.streams.seed
+
+    @property
+    def engine(self) -> str:
+        """The name of the engine that plays training episodes."""
+        return self.evaluator.engine.name
+
+    @property
+    def notice(self) -> str:
+        """Why the fastest engine is not used, if it is not."""
+        return self.evaluator.notice()
+
+    @property
+    def environment(self) -> Environment:
+        """What is known of the environment."""
+        return self.evaluator.players.task.environment
+
+    @property
+    def episodes(self) -> int:
+        """The training episodes that a fitness is the mean of. It may be set."""
+        return self.evaluator.episodes
+
+    @episodes.setter
+    def episodes(self, episodes: int) -> None:
+        self.evaluator.training_seeds.resize(episodes)
+
+    @property
+    def compact(self) -> bool:
+        """Whether new individuals hold only seeds. It may be set."""
+        return self.nursery.compact
+
+    @compact.setter
+    def compact(self, compact: bool) -> None:
+        self.nursery.make_compact(compact)
+
+    @property
+    def starting_point(self) -> Individual | None:  # type: ignore[override]
+        """The trained weights that the search starts from, if there are any."""
+        return self.nursery.starting_point()
+
+    @property
+    def description(self) -> dict[str, str]:
+        """The environment, the network, the engine and why it runs, the workers and the seed."""
+        players, environment = self.evaluator.players, self.environment
+        network = players.task.blueprint.network
+        limit = "" if environment.has_default_limit else f", at most {environment.max_steps} steps"
+        return {
+            "environment": environment.name + limit,
+            "network": f"{network}, {network.layout.size:,} parameters",
+            "engine": f"{self.engine} ({players.obstacle or players.engine.description})",
+            "workers": str(players.pool),
+            "seed": str(self.seed),
+        }
 
 
 def make_toolbox(
-    env: Any,
-    network: Any = None,
+    env: str | Callable[..., Env],
+    network: "nn.Module | str | None" = None,
     *,
     hidden: Sequence[int] | None = None,
     activation: str | None = None,
     episodes: int = 3,
     max_steps: int | None = None,
     sigma: Sigma | None = None,
-    schedule: str | Schedule = "adaptive",
+    schedule: str | Schedule | None = None,
     goal: float | None = None,
-    scaling: Any = None,
+    scaling: str | tuple[ArrayLike, ArrayLike] | None = None,
     seed: int | None = None,
-    workers: Any = None,
+    workers: WorkersChoice = None,
     engine: str = "auto",
-    env_kwargs: Mapping[str, Any] | None = None,
-    wrappers: Sequence[Callable[[Any], Any]] = (),
+    env_kwargs: Mapping[str, object] | None = None,
+    wrappers: Sequence[Callable[[Env], Env]] = (),
     dynamics: Dynamics | None = None,
     training_steps: int | None = None,
+    curriculum: Curriculum | None = None,
     discount: float = 1.0,
     reward_offset: float = 0.0,
-    fitness: Callable[[Episode], Any] | None = None,
+    fitness: EpisodeFunction | None = None,
     objectives: Sequence[float] = (1.0,),
-    behaviour: Callable[[Episode], Any] | None = None,
+    behaviour: EpisodeFunction | None = None,
     validation_episodes: int = 100,
     action_mapping: str | None = None,
     action_noise: float = 0.0,
-    start: Any = None,
+    start: "Start | None" = None,
     compact: bool = False,
     device: str | None = None,
     timeout: float | None = None,
-) -> Any:
+) -> PolicyToolbox:
     """Return a `deap.base.Toolbox` that evolves a policy for an environment.
-
-    It seeds the global generators of `random`, NumPy and torch, as DEAP's operators draw from them.
 
     Args:
         env: An id such as `"CartPole-v1"` or `"module:Id"`, an `Env` class, or a function that
@@ -79,14 +200,16 @@ def make_toolbox(
         hidden: The hidden widths of a built-in network; `[32]` for the MLP, and `[]` is linear.
         activation: `"relu"`, the default, or `"tanh"`, for a built-in network.
         episodes: The training episodes that a fitness is the mean of.
-        max_steps: The limit on an episode. By default the environment's own, or else 1000.
+        max_steps: The limit on an episode. By default the environment's own.
         sigma: The first sigma of `toolbox.noise`: a number, or one for each layer by name. By
             default 4 / sqrt(parameters), at most 0.25.
-        schedule: `"adaptive"`, `"annealed"`, `"constant"`, or a function of a `Trend`.
+        schedule: `"settling"`, `"adaptive"`, `"annealed"`, `"constant"`, or a function of a
+            `Trend`. By default constant in `eaDeepGA`, and settling in the other loops.
         goal: The fitness that the adaptive schedule aims for; by default the environment's
             threshold, where fitness is its plain return.
         scaling: What is done to observations: `"none"`, the default; `"bounds"`, to between -1
-            and 1; `"running"`, to mean 0 and variance 1; or an (offset, scale) pair.
+            and 1; `"running"`, to mean 0 and variance 1; `"auto"`, running for all but pictures;
+            or an (offset, scale) pair.
         seed: Fixes the run. By default one is drawn, and kept as `toolbox.seed`.
         workers: A count, by default the CPUs that the process may use; or an `Executor`, a Dask
             client, or the address of a Dask scheduler.
@@ -95,6 +218,8 @@ def make_toolbox(
         wrappers: Functions or classes that wrap the environment, innermost first.
         dynamics: Your own compiled `Dynamics` for the environment.
         training_steps: A shorter limit on training episodes. Validation and tests play whole ones.
+        curriculum: A function from the Logbook so far to the `options` that `reset` is given in
+            the next generation's training episodes. Validation and tests get none.
         discount: The discount per step of rewards in training.
         reward_offset: Added to every reward in training, for example to cancel a survival bonus.
         fitness: A function from an `Episode` to one number, or to one for each objective.
@@ -106,35 +231,24 @@ def make_toolbox(
             or `"clip"`, the default of your own.
         action_noise: Above 0, actions are sampled, seeded by the episode: this is the temperature
             of a softmax over discrete choices, and the standard deviation of continuous outputs.
-        start: Trained weights to start from: a `state_dict`, a `Policy`, or a policy's path. A
-            policy brings its network, scaling and action mapping along.
+        start: Trained weights to start from: a `state_dict`, a `Policy`, or the path of
+            either. A policy brings its network, scaling and action mapping along.
         compact: Whether individuals are `CompactIndividual`s, which hold only seeds.
         device: A torch device for the forward passes, such as `"cuda"`.
         timeout: Seconds after which an episode of the Gymnasium engine counts as hung.
 
-    Returns:
-        A toolbox with the slots `individual`, `population`, `clone`, `mate`, `mutate`, `select`,
-        `evaluate`, `map`, `next_episodes`, `rollout`, `validate`, `champion`, `test`, `policy` and
-        `close`, and the attributes `noise`, `seed`, `engine` and `description`.
-
     Raises:
         UsageError: For a setting that cannot work.
     """
-    given_seed = seed if seed is None else check_count("seed", seed, 0, MAX_SEED)
-    seed = random.randrange(2**31) if given_seed is None else given_seed
-    episodes = check_count("episodes", episodes, most=MAX_EPISODES)
-    validation_episodes = check_count("validation_episodes", validation_episodes, most=MAX_EPISODES)
+    streams = Streams(seed)
+    seeds = TrainingSeeds(streams.seed, episodes)
     timeout = None if timeout is None else check_positive("timeout", timeout)
-    if compact and start is not None:
-        raise UsageError(
-            "Compact individuals grow from seeds, not from start=: drop one of the two."
-        )
     scoring = Scoring(discount, training_steps, reward_offset, fitness, objectives, behaviour)
     pool = choose_pool(workers)
 
     environment = resolve(env, env_kwargs, wrappers, max_steps)
-    start = open_start(start, network)
-    plan = partial(redesign, start.blueprint) if isinstance(start, Policy) else design
+    trained = open_start(start, network)
+    plan = partial(redesign, trained.blueprint) if isinstance(trained, Policy) else design
     blueprint = plan(
         environment.observation_space,
         environment.action_space,
@@ -146,13 +260,8 @@ def make_toolbox(
         device=device,
     )
     layout = blueprint.network.layout
-    weights, trained_scaling = load_start(start, blueprint.network)
-    is_running = isinstance(scaling, str) and scaling == "running"
-    first_scaling = initial_scaling(
-        "none" if scaling is None else scaling, environment.observation_space
-    )
-    if trained_scaling is not None and (scaling is None or is_running):
-        first_scaling = trained_scaling
+    weights, trained_scaling = load_start(trained, blueprint.network)
+    statistics = statistics_for(scaling, environment.observation_space, trained_scaling)
     if isinstance(sigma, Mapping):
         spread(sigma, layout)
     noise = Noise(
@@ -160,106 +269,12 @@ def make_toolbox(
         schedule,
         environment.threshold if goal is None and scoring.is_plain_return else goal,
     )
+    nursery = Nursery(
+        blueprint.network, noise, streams, objectives, weights, statistics.rows, compact
+    )
+
     habits = examine(environment, blueprint, pool, timeout)
-    is_local = isinstance(pool, LocalProcesses)
-    task = Task(
-        environment,
-        blueprint,
-        habits,
-        dynamics,
-        scoring.needs_details,
-        pool.count if is_local else 1,
-    )
-    chosen: Any
-    chosen, obstacle = choose_engine(engine, task)
-    reason = obstacle or chosen.description
-    if not (chosen.uses_threads and is_local):
-        chosen = Workers(chosen, pool, None if chosen.uses_threads else timeout)
-    evaluator = Evaluator(
-        chosen,
-        layout,
-        scoring,
-        first_scaling,
-        tracks_observations=is_running,
-        episodes=episodes,
-        validation_episodes=validation_episodes,
-        seed=seed,
-    )
-    if is_running and trained_scaling is not None:
-        evaluator.trust_scaling()
-    nursery = Nursery(blueprint.network, noise, tuple(map(float, objectives)), weights, compact)
-    seed_globals(seed)
-    noise.centre = nursery.origin()
-
-    toolbox = base.Toolbox()
-    toolbox.register("individual", nursery.individual)
-    toolbox.register("population", nursery.population, toolbox)
-    toolbox.register("clone", clone)
-    toolbox.register("mate", cxLayerSwap)
-    toolbox.register("mutate", mutSigmaNoise, sigma=noise)
-    toolbox.register("select", tools.selTournament, tournsize=3)
-    for slot in ("evaluate", "map", "next_episodes", "rollout", "validate", "test"):
-        toolbox.register(slot, getattr(evaluator, slot))
-    toolbox.register("champion", evaluator.champion, toolbox)
-    toolbox.register("policy", _policy, blueprint, evaluator, environment.describe())
-    toolbox.register("close", chosen.close)
-
-    toolbox.noise, toolbox.evaluator, toolbox.environment = noise, evaluator, environment
-    toolbox.seed, toolbox.episodes, toolbox.engine = seed, episodes, chosen.name
-    toolbox.description = {
-        "environment": f"{environment.name}, at most {environment.max_steps} steps",
-        "network": f"{blueprint.network}, {layout.size:,} parameters",
-        "engine": f"{chosen.name} ({reason})",
-        "workers": str(pool),
-        "seed": str(seed),
-    }
-    is_fallback = engine == "auto" and chosen.name != "compiled"
-    toolbox.notice = f"Running in Gymnasium: {reason}." if is_fallback else ""
-    if environment.has_default_limit:
-        limit = f"Episodes are cut at {environment.max_steps} steps, unless you set max_steps."
-        toolbox.notice = f"{toolbox.notice} {limit}".strip()
-    toolbox.settings = {
-        "seed": given_seed,
-        "env": environment.name,
-        "env_kwargs": environment.describe()["kwargs"],
-        "wrappers and arguments": [*map(_name_of, wrappers), *environment.makeup],
-        "max_steps": environment.max_steps,
-        "network": toolbox.description["network"],
-        "engine": chosen.name,
-        "episodes": episodes,
-        "sigma": noise.sigma,
-        "schedule": _name_of(noise.schedule),
-        "goal": noise.goal,
-        "scaling": "running" if is_running else _digest(first_scaling),
-        "training_steps": training_steps,
-        "discount": discount,
-        "reward_offset": reward_offset,
-        "fitness": _name_of(fitness),
-        "objectives": nursery.objectives,
-        "behaviour": _name_of(behaviour),
-        "action_mapping": blueprint.action_mapping,
-        "action_noise": blueprint.action_noise,
-        "compact": compact,
-    }
-    return toolbox
-
-
-def _policy(
-    blueprint: Blueprint, evaluator: Evaluator, environment: Any, individual: Any
-) -> Policy:
-    """Return the individual as a `Policy`, with the scaling that it was scored with."""
-    weights = vector_of(individual, blueprint.network.layout).copy()
-    return Policy(blueprint, weights, evaluator.scaling_of(individual), environment)
-
-
-def _name_of(code: Any) -> str:
-    """Return a name for a user's function or object that is the same in the next process."""
-    if hasattr(code, "__dataclass_fields__") and not isinstance(code, type):
-        return repr(code)
-    return getattr(getattr(code, "func", code), "__name__", type(code).__name__)
-
-
-def _digest(scaling: Any) -> str:
-    return (
-        "none" if scaling is None else hashlib.sha256(np.array(scaling).tobytes()).hexdigest()[:8]
-    )
+    task = Task(environment, blueprint, habits, dynamics, scoring.needs_details)
+    players = Players(task, engine, pool, timeout)
+    evaluator = Evaluator(players, scoring, statistics, seeds, validation_episodes, curriculum)
+    return PolicyToolbox(evaluator, nursery)

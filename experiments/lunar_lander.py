@@ -9,8 +9,10 @@ PRESETS = {
         activation="tanh",
         scaling="none",
         algorithm="cma-es",
-        population=48,
-        sigma=0.5,
+        settings={
+            "population": 48,
+            "sigma": 0.5,
+        },
         episodes=5,
         training_steps=400,  # Hovering to the limit would eat most of the budget.
         validation_episodes=100,

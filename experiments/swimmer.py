@@ -9,8 +9,10 @@ PRESETS = {
         scaling="running",
         action_mapping="clip",
         algorithm="cma-es",
-        population=32,  # With 16, about one run in three stalls near a score of 50.
-        sigma=0.3,
+        settings={
+            "population": 32,  # With 16, about one run in three stalls near a score of 50.
+            "sigma": 0.3,
+        },
         episodes=1,
         validation_episodes=8,
         stop_steps=1_920_000,

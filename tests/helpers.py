@@ -170,6 +170,7 @@ def _loop(loop, *arguments, **settings):
 # Each is called as (toolbox, ngen, **controls), and gives the rows 0 to ngen.
 ALGORITHMS = {
     "simple": _loop(dp.eaSimple, 0.3, 0.8),
+    "mu-plus-lambda": _loop(dp.eaMuPlusLambda, 10, 20, 0.2, 0.7),
     "cross-entropy": _loop(dp.eaCrossEntropy, 0.2, 0.5),
     "deep-ga": _loop(dp.eaDeepGA, 4, candidates=3, elite_episodes=6),
     "novelty": _loop(

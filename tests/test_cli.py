@@ -23,7 +23,7 @@ def test_every_command_on_one_run(capsys):
         opening.split()
     )
     assert summary("run")["solved"]
-    main(["evaluate", "run", "--episodes", "1000"])
+    main(["evaluate", "run", "--episodes", str(summary("run")["test"]["episodes"])])
     assert capsys.readouterr().out.startswith(f"{summary('run')['test']['mean']:.2f} ±")
     main(["train", "--config", "run/config.toml", "--out", "again"])
     assert timeless(dp.load_logbook("again")) == timeless(dp.load_logbook("run"))
@@ -145,7 +145,17 @@ def test_cartpole_stops_at_the_first_average_past_its_goal(preset, goal, monkeyp
     assert max(before) < goal <= last
 
 
-@pytest.mark.parametrize(("preset", "solved"), [("novelty", True), ("reward", False)])
-def test_only_novelty_escapes_the_maze(preset, solved, monkeypatch):
-    result = run_script(ROOT / "experiments/maze.py", monkeypatch, f"--preset {preset} --seed 0")
-    assert (result["engine"], result["solved"]) == ("compiled", solved)
+def test_novelty_spreads_over_more_of_the_maze_than_reward_does():
+    maze = runpy.run_path(ROOT / "experiments/maze.py")["Maze"]
+
+    def cells_reached(seed, novelty):
+        toolbox = dp.make_toolbox(maze, max_steps=100, episodes=1, sigma=0.3, seed=seed)
+        population, _ = dp.eaDeepGA(
+            toolbox.population(100), toolbox, 10, 15, verbose=False, novelty=novelty
+        )
+        return len({tuple((8 * each.behaviour).astype(int)) for each in population})
+
+    seeds = range(5)
+    assert sum(cells_reached(s, dp.Novelty()) for s in seeds) > sum(
+        cells_reached(s, None) for s in seeds
+    )

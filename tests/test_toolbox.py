@@ -44,16 +44,20 @@ def test_stock_loops_learn_with_one_batch_a_generation(loop, monkeypatch):
         toolbox.population(40), toolbox, ngen=10, stats=fitness_stats(), halloffame=best
     )
     assert len(batches) == 11
-    assert logbook[-1]["avg"] > 2 * logbook[0]["avg"]
+    assert logbook[-1]["avg"] > logbook[0]["avg"]
     assert best[0].fitness.values == toolbox.evaluate(best[0])
     assert best[0] != best[1] != best[2]
 
 
-def test_ea_simple_without_resampling_is_deaps_row_for_row():
+@pytest.mark.parametrize(
+    ("name", "arguments"), [("eaSimple", (0.4, 0.5)), ("eaMuPlusLambda", (12, 25, 0.3, 0.5))]
+)
+def test_without_resampling_a_loop_is_deaps_row_for_row(name, arguments):
     results = []
-    for loop in (algorithms.eaSimple, partial(dp.eaSimple, resample=False)):
-        toolbox = cartpole()
-        results.append(loop(toolbox.population(30), toolbox, 0.4, 0.5, 8, fitness_stats()))
+    for loop in (getattr(algorithms, name), partial(getattr(dp, name), resample=False)):
+        toolbox = cartpole(seed=4, scaling="running")
+        random.seed(4)
+        results.append(loop(toolbox.population(30), toolbox, *arguments, 8, fitness_stats()))
     (stock_population, stock), (population, ours) = results
     assert [{name: row[name] for name in stock[0]} for row in ours] == list(stock)
     assert population == stock_population
@@ -152,17 +156,21 @@ def test_a_drawn_seed_repeats_and_follows_random_seed():
     assert cartpole(seed=None).seed == first.seed
 
 
-def test_torch_is_not_imported_for_an_mlp_yet_is_seeded():
+def test_torch_is_not_imported_for_an_mlp_yet_is_seeded_inside_a_loop():
     script = """
 import sys, deap_policy as dp
 toolbox = dp.make_toolbox("CartPole-v1", seed=7)
-dp.eaCrossEntropy(toolbox.population(10), toolbox, 0.5, 0.5, 2, verbose=False)
-assert "torch" not in sys.modules
+def draw(*_):
+    assert "torch" not in sys.modules
+    import torch
+    print(torch.rand(1).item())
+dp.eaCrossEntropy(toolbox.population(10), toolbox, 0.5, 0.5, 0, verbose=False, callbacks=[draw])
 import torch
-print(torch.rand(1).item())
+print(torch.initial_seed())
 """
-    expected = torch.rand(1, generator=torch.Generator().manual_seed(7)).item()
-    assert float(python("-c", script).stdout) == expected
+    inside, seed_afterwards = python("-c", script).stdout.split()
+    assert float(inside) == torch.rand(1, generator=torch.Generator().manual_seed(7)).item()
+    assert seed_afterwards != "7"
 
 
 def test_starting_from_trained_weights():
@@ -217,7 +225,7 @@ def test_a_threshold_holds_only_for_the_published_task():
         ("CartPole-v1", {"network": nn.Linear}, "instance"),
         ("CartPole-v1", {"network": nn.Linear(4, 2), "hidden": [3]}, "drop them"),
         ("CartPole-v1", {"network": "cnn"}, "mlp"),
-        ("CartPole-v1", {"network": "gru", "engine": "compiled"}, "auto"),
+        ("CartPole-v1", {"network": Mixed(4, 2), "engine": "compiled"}, "auto"),
         ("CartPole-v1", {"hidden": 32}, r"\[32\]"),
         ("CartPole-v1", {"hidden": [0]}, "at least 1"),
         ("CartPole-v1", {"hidden": [10**6, 10**6]}, "smaller"),

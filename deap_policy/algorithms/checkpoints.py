@@ -1,120 +1,105 @@
 """Checkpoints: the whole state of a run between two generations, in one file."""
 
-import inspect
 import time
-from collections.abc import Callable, Mapping, Sequence
-from numbers import Real
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
+from deap_policy.algorithms.hosts import Host
+from deap_policy.algorithms.identity import Identity
+from deap_policy.algorithms.interface import Algorithm
+from deap_policy.algorithms.migrations import migrated
 from deap_policy.algorithms.records import load_logbook_state, logbook_state
 from deap_policy.algorithms.stored_individuals import revive, store
-from deap_policy.support.errors import UsageError
+from deap_policy.support.deap_types import HallOfFame, Logbook
 from deap_policy.support.seeding import global_state, restore_globals
-from deap_policy.support.storage import PathLike, prepare_path, read_data, write_data
+from deap_policy.support.signals import terminating_gently
+from deap_policy.support.states import Part, State, Stateful, capture, restore
+from deap_policy.support.storage import PathLike, exclusive, prepare_path, read_data, write_data
+from deap_policy.weights import Individual, clone
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # A write is due after this long, or after this many times the cost of the last one if that is more.
 SHORTEST_INTERVAL = 1.0
 INTERVAL_PER_COST = 50
 
 
-def owner_of(slot: Any) -> Any:
-    """Return the object whose method fills a toolbox slot, if it is one."""
-    return getattr(inspect.unwrap(getattr(slot, "func", slot)), "__self__", None)
-
-
-def stateful_parts(attributes: Mapping[str, Any], callbacks: Sequence[Any]) -> dict[str, Any]:
-    """Return whatever has a `state_dict`: attributes, owners of registered methods, callbacks."""
-    found = dict(attributes)
-    for name, value in sorted(attributes.items()):
-        found[f"owner of {name}"] = owner_of(value)
-    stateful = [callback for callback in callbacks if hasattr(callback, "state_dict")]
-    found |= {f"callback {index}": callback for index, callback in enumerate(stateful)}
-    parts: dict[str, Any] = {}
-    for name, part in found.items():
-        if hasattr(part, "state_dict") and not any(part is other for other in parts.values()):
-            parts[name] = part
-    return parts
-
-
-def operator_settings(toolbox: Any) -> dict[str, Any]:
-    """Return the name and the plain arguments of each variation and selection slot."""
-    settings = {}
-    for name in ("mate", "mutate", "select"):
-        if (slot := getattr(toolbox, name, None)) is not None:
-            function = getattr(slot, "func", slot)
-            arguments = {
-                **dict(enumerate(getattr(slot, "args", ()))),
-                **getattr(slot, "keywords", {}),
-            }
-            plain = [f"{k}={v}" for k, v in arguments.items() if isinstance(v, Real | str)]
-            title = getattr(function, "__name__", type(function).__name__)
-            settings[name] = f"{title}({', '.join(sorted(plain))})"
-    return settings
+def read_checkpoint(path: PathLike) -> dict[str, State]:
+    """Return the contents of a checkpoint of any released version, in today's form."""
+    return migrated(read_data(path, "checkpoint", FORMAT_VERSION))
 
 
 class Checkpoint:
     """Remembers the state after each generation, and writes it when that is due or asked for.
 
-    Remembering is cheap, as individuals are not changed once their generation is over. It lets an
-    interrupt in the middle of a generation save the end of the one before.
-
-    Args:
-        path: The file.
-        settings: What a resumed run must not change, by name.
-        parts: Whatever has `state_dict` and `load_state_dict`, by name.
-        logbook: The run's Logbook.
-        halloffame: The run's hall of fame, if any.
+    Remembering is cheap, as clones share their weights. It lets an interrupt in the middle of a
+    generation save the end of the one before.
     """
 
     def __init__(
         self,
         path: PathLike,
-        settings: Mapping[str, Any],
-        parts: Mapping[str, Any],
-        logbook: Any,
-        halloffame: Any,
+        algorithm: Algorithm,
+        host: Host,
+        callbacks: Sequence[object],
+        halloffame: HallOfFame | None,
+        logbook: Logbook,
     ) -> None:
         self.path = prepare_path(path)
-        self._parts, self._logbook, self._halloffame = parts, logbook, halloffame
-        self._settings = dict(settings)
-        for part in parts.values():
-            self._settings |= getattr(part, "settings", {})
-        self._settings |= {"stateful parts": sorted(parts), "halloffame": halloffame is not None}
-        self._unwritten: dict[str, Any] | None = None
-        self._due = time.perf_counter() + SHORTEST_INTERVAL
+        self._algorithm, self._host = algorithm, host
+        self._logbook, self._halloffame = logbook, halloffame
+        stateful = [callback for callback in callbacks if isinstance(callback, Stateful)]
+        self._callbacks = {f"callback {index}": each for index, each in enumerate(stateful)}
+        settings = host.settings()
+        for part in self._holdings().values():
+            if isinstance(part, Part) and part is not algorithm:
+                settings |= part.settings()
+        settings |= {"halloffame": halloffame is not None, "callbacks with state": len(stateful)}
+        self._identity = Identity(settings | algorithm.settings())
+        self._unwritten: dict[str, State] | None = None
+        self._due = 0.0  # With a file from the first generation on, no kill loses a whole run.
 
-    def resume(self, template: Callable[[], Any]) -> list[Any] | None:
-        """Restore everything from the file, if it is there, and return the population."""
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other runs out, and write the file however the block ends, SIGTERM included."""
+        with (
+            exclusive(self.path.with_name(f".{self.path.name}.lock"), self.path),
+            terminating_gently(),
+        ):
+            try:
+                yield
+            finally:
+                self.write()
+
+    def resume(self, population: list[Individual]) -> None:
+        """Restore everything from the file, if it is there, and the population in place."""
         if not self.path.exists():
-            return None
-        data = read_data(self.path, "checkpoint", FORMAT_VERSION)
-        for name, then in data["settings"].items():
-            if (now := self._settings.get(name)) != then:
-                raise UsageError(
-                    f"{self.path} belongs to a run with {name} = {then!r}, not {now!r}: "
-                    "restore that setting, or start a new run with another path."
-                )
-        state = revive(data["state"], template())
-        for name, part in self._parts.items():
-            part.load_state_dict(state["parts"][name])
+            self._parts()  # Refuses what cannot be saved, before work starts.
+            return
+        data = read_checkpoint(self.path)
+        self._identity.check(data, str(self.path))
+        template = population[0] if population else self._host.sample()
+        state, holdings = revive(data["state"], template), self._holdings()
+        for name, part in state["parts"].items():
+            restored = restore(holdings.get(name), part)
+            if name.isidentifier() and name != "algorithm" and restored is not holdings.get(name):
+                setattr(self._host.toolbox, name, restored)
         if self._halloffame is not None:
             self._halloffame.items[:] = state["halloffame"]
             self._halloffame.keys[:] = [each.fitness for each in reversed(state["halloffame"])]
         load_logbook_state(self._logbook, data["logbook"])
         restore_globals(data["generators"])
-        return list(state["population"])
+        population[:] = state["population"]
 
-    def remember(self, population: Sequence[Any]) -> None:
+    def remember(self, population: Sequence[Individual]) -> None:
         """Note the state at the end of a generation, and write it if that is due."""
         self._unwritten = {
             "rows": len(self._logbook),
             "generators": global_state(),
             "state": {
-                "population": list(population),
+                "population": list(map(clone, population)),
                 "halloffame": list(self._halloffame or ()),
-                "parts": {name: part.state_dict() for name, part in self._parts.items()},
+                "parts": self._parts(),
             },
         }
         if time.perf_counter() >= self._due:
@@ -125,8 +110,7 @@ class Checkpoint:
         if (latest := self._unwritten) is None:
             return
         started = time.perf_counter()
-        data = {
-            "settings": self._settings,
+        data = self._identity.record() | {
             "logbook": logbook_state(self._logbook, latest["rows"]),
             "generators": latest["generators"],
             "state": store(latest["state"]),
@@ -135,3 +119,9 @@ class Checkpoint:
         self._unwritten = None
         cost = time.perf_counter() - started
         self._due = started + max(SHORTEST_INTERVAL, INTERVAL_PER_COST * cost)
+
+    def _holdings(self) -> dict[str, object]:
+        return self._host.holdings() | self._callbacks | {"algorithm": self._algorithm}
+
+    def _parts(self) -> dict[str, State]:
+        return capture(self._holdings(), set())

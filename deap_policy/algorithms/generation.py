@@ -1,27 +1,31 @@
 """What an algorithm's step works with."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence, Sized
 
+from deap_policy.algorithms.hosts import Host
 from deap_policy.support import progress
+from deap_policy.support.deap_types import Row
 from deap_policy.support.errors import UsageError
+from deap_policy.weights import Individual
 
 
 class Generation:
     """One generation of a run. It scores individuals through the toolbox, and counts them.
 
     Attributes:
-        number: 0 for the first population.
-        evals: How many individuals have been scored.
+        number: 0 for the first.
+        toolbox: The toolbox.
+        columns: The generation's row of the Logbook so far.
     """
 
-    def __init__(self, toolbox: Any, number: int, verbose: bool) -> None:
-        self.number, self.evals = number, 0
-        self._toolbox, self._verbose = toolbox, verbose
+    def __init__(self, host: Host, number: int, shows_progress: bool) -> None:
+        self.host, self.toolbox, self.number = host, host.toolbox, number
+        self.columns: Row = {"gen": number, "evals": 0}
+        self._shows_progress = shows_progress
 
-    def score(self, individuals: Sequence[Any], resample: bool = True) -> None:
-        """Set the individuals' fitness, by default on new episodes."""
+    def score(self, individuals: Sequence[Individual], resample: bool = True) -> None:
+        """Set the individuals' fitness: on new episodes, or on the latest if not `resample`."""
         for individual, values in zip(
             individuals, self.measure(individuals, resample), strict=True
         ):
@@ -30,14 +34,16 @@ class Generation:
                     f"evaluate returned {values}: give the fitness one weight for each."
                 )
             individual.fitness.values = values
-        self.evals += len(individuals)
+        self.columns["evals"] += len(individuals)
 
-    def measure(self, individuals: Sequence[Any], resample: bool = True) -> list[Sequence[float]]:
+    def measure(
+        self, individuals: Sequence[Individual], resample: bool = True
+    ) -> list[tuple[float, ...]]:
         """Return the individuals' fitness values, and leave their fitness as it is."""
-        toolbox, results = self._toolbox, []
-        if resample and hasattr(toolbox, "next_episodes"):
-            toolbox.next_episodes()
-        with progress.showing(f"generation {self.number}", len(individuals), self._verbose):
+        toolbox, results = self.toolbox, []
+        if resample:
+            self.host.next_episodes()
+        with progress.showing(f"generation {self.number}", len(individuals), self._shows_progress):
             scored = toolbox.map(toolbox.evaluate, individuals)
             is_lazy = not isinstance(scored, list)
             for individual, values in zip(individuals, scored, strict=True):
@@ -45,43 +51,25 @@ class Generation:
                     self._accept(individual, values)
                 if not math.isfinite(sum(values)):
                     # NaN compares as greater than anything, both ways round, and would win.
-                    values = [-math.inf * weight for weight in individual.fitness.weights]
+                    values = tuple(-math.inf * weight for weight in individual.fitness.weights)
                 results.append(values)
                 if is_lazy:
                     progress.reach(len(results))
         return results
 
-    def adapt_noise(self, population: Sequence[Any], parents: Sequence[Any]) -> None:
-        """Let the toolbox's noise, if it has one, follow a scored population."""
-        if hasattr(self._toolbox, "noise"):
-            self._toolbox.noise.update(population, parents)
+    def log(self, **columns: float) -> None:
+        """Add columns to the generation's row of the Logbook."""
+        self.columns |= columns
 
-    def _accept(self, individual: Any, values: Any) -> None:
-        if not hasattr(values, "__len__"):
+    def _accept(self, individual: Individual, values: Sequence[float]) -> None:
+        if not isinstance(values, Sized):
             raise UsageError(
                 f"evaluate must return a tuple, such as ({values!r},), not {values!r}."
             )
-        if hasattr(self._toolbox, "evaluator"):
-            self._toolbox.evaluator.adopt(individual, values)
+        if self.host.evaluation is not None:
+            self.host.evaluation.adopt(individual, values)
 
 
-def best_first(individuals: Sequence[Any]) -> list[Any]:
+def best_first(individuals: Iterable[Individual]) -> list[Individual]:
     """Return scored individuals from the best to the worst, with ties in their given order."""
     return sorted(individuals, key=lambda individual: individual.fitness.wvalues, reverse=True)
-
-
-def check_population(population: Any, least: int = 1) -> None:
-    """Refuse anything but a list of enough individuals."""
-    is_list = isinstance(population, list) and all(hasattr(each, "fitness") for each in population)
-    if not is_list or len(population) < least:
-        raise UsageError(
-            f"population must be a list of at least {least} individuals, "
-            "such as toolbox.population(n=50)."
-        )
-
-
-def check_slots(toolbox: Any, *slots: str) -> None:
-    """Refuse a toolbox that lacks a slot that the loop calls."""
-    for slot in ("map", "evaluate", *slots):
-        if not hasattr(toolbox, slot):
-            raise UsageError(f"This loop calls toolbox.{slot}: add it with toolbox.register.")

@@ -1,28 +1,35 @@
 """The one generation loop. An algorithm supplies a step; everything else happens here."""
 
 import operator
-import signal
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypedDict
+from typing import Protocol, TypedDict, TypeVar, Unpack, cast, runtime_checkable
 
-from deap_policy.algorithms.checkpoints import Checkpoint, operator_settings, stateful_parts
-from deap_policy.algorithms.generation import Generation
-from deap_policy.algorithms.records import load_logbook_state, logbook_state, new_logbook, record
-from deap_policy.algorithms.stopping import Verdict, as_stop
-from deap_policy.support.errors import UsageError, hint
+from deap_policy.algorithms.checkpoints import Checkpoint
+from deap_policy.algorithms.generation import Generation, best_first
+from deap_policy.algorithms.hosts import Host, LoopToolbox
+from deap_policy.algorithms.interface import Algorithm
+from deap_policy.algorithms.records import (
+    Table,
+    load_logbook_state,
+    logbook_state,
+    new_logbook,
+    record,
+)
+from deap_policy.algorithms.stopping import StopLike, Verdict, as_stop
+from deap_policy.support.deap_types import HallOfFame, Logbook, Member, Row, Statistics, Toolbox
+from deap_policy.support.errors import UsageError, check_count, hint
 from deap_policy.support.progress import in_notebook
-from deap_policy.support.storage import PathLike, exclusive
-from deap_policy.weights import same_weights
+from deap_policy.support.states import is_individual
+from deap_policy.support.storage import PathLike
+from deap_policy.weights import Individual, same_weights
 
-Population = list[Any]
-Result = tuple[Population, Any]
+M = TypeVar("M", bound=Member)
+Callback = Callable[[list[Individual], Logbook], object]
 
-# A step returns the next, scored population. It leaves the one that it is given unchanged, except
-# that generation 0 scores it.
-Step = Callable[[Generation, Population], Population]
+# The best on a few episodes may have been lucky, so this many get to show that a goal was met.
+_CONFIRMED_LEADERS = 3
 
 
 class Controls(TypedDict, total=False):
@@ -35,101 +42,187 @@ class Controls(TypedDict, total=False):
         checkpoint: A file to save the run to, and to resume it from if it is there.
     """
 
-    stop: Any
-    callbacks: Sequence[Callable[[Population, Any], Any]]
+    stop: StopLike
+    callbacks: Sequence[Callback]
     checkpoint: PathLike | None
+
+
+@runtime_checkable
+class Finishing(Protocol):
+    """A callback that has something to do when the loop ends."""
+
+    def finish(self, population: list[Individual], logbook: Logbook) -> None:
+        """Take the last population and the Logbook."""
 
 
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C during a loop, with the `population` and `logbook` of the last whole generation."""
 
-    population: Population
-    logbook: Any
+    population: list[Individual]
+    logbook: Logbook
 
 
 def evolve(
-    step: Step,
-    population: Population,
-    toolbox: Any,
-    rows: int,
-    stats: Any,
-    halloffame: Any,
+    algorithm: Algorithm,
+    toolbox: Toolbox,
+    ngen: int,
+    stats: Statistics | None = None,
+    halloffame: HallOfFame | None = None,
+    verbose: bool = True,
+    **controls: Unpack[Controls],
+) -> tuple[list[Individual], Logbook]:
+    """Run any `Algorithm`, from its own first population. See `eaSimple` for the arguments."""
+    if not isinstance(algorithm, Algorithm):
+        raise UsageError(f"Pass an instance of an Algorithm, such as Mine(), not {algorithm!r}.")
+    return run_verbosely(
+        algorithm.changed(), None, toolbox, ngen, stats, halloffame, verbose, controls
+    )
+
+
+def run_verbosely(
+    algorithm: Algorithm,
+    population: list[M] | None,
+    toolbox: Toolbox,
+    ngen: int,
+    stats: Statistics | None,
+    halloffame: HallOfFame | None,
     verbose: bool,
     controls: Controls,
-    **algorithm: Any,
-) -> Result:
-    """Run generations until the Logbook has `rows` rows, or a stop condition holds.
+) -> tuple[list[M], Logbook]:
+    """Do what every `ea` function does: run a loop, print its table, and say how it ended."""
+    loop = Loop(algorithm, Host(cast("LoopToolbox", toolbox)), stats, halloffame)
+    with loop.started(cast("list[Individual] | None", population)):
+        evaluation = loop.host.evaluation
+        if verbose and evaluation and (notice := evaluation.notice()):
+            print(notice)
+        loop.run(ngen, controls, Table() if verbose else None)
+        loop.confirm()
+    if (verbose or loop.logbook.interrupted) and loop.logbook:
+        print(closing_line(loop.logbook, loop.logbook.solved))
+    return cast("list[M]", loop.population), loop.logbook
 
-    Args:
-        step: The algorithm.
-        population: The first population, which is updated in place. It is empty for a strategy.
-        toolbox: The toolbox.
-        rows: The total, with any generations of a checkpoint counted.
-        stats: A user's DEAP statistics, or None.
-        halloffame: A DEAP hall of fame, or None.
-        verbose: Whether to print the table and show progress.
-        controls: See `Controls`.
-        **algorithm: The algorithm's name and arguments, which a resumed run must repeat. Those
-            with a `state_dict` are saved instead. The Logbook's sigma is `float(noise)`.
 
-    Returns:
-        The population and the Logbook, with its attributes `goal`, `stop_reason`, `solved` and
-        `interrupted`.
+def closing_line(logbook: Logbook, solved: bool) -> str:
+    """Return the line that says when and why a run ended."""
+    when = f"at generation {logbook[-1]['gen']} in {logbook[-1]['seconds']:.2f} seconds"
+    return f"{'Solved' if solved else 'Stopped'} {when}: {logbook.stop_reason}."
+
+
+def size_of(population: object, least: int = 1) -> int:
+    """Return the size of a user's population, refusing all but a list of enough individuals."""
+    if not (
+        isinstance(population, list)
+        and len(population) >= least
+        and all(map(is_individual, population))
+    ):
+        raise UsageError(
+            f"population must be a list of at least {least} individuals, "
+            "such as toolbox.population(n=50)."
+        )
+    return len(population)
+
+
+class Loop:
+    """One run of an algorithm on a toolbox.
+
+    Attributes:
+        population: The latest whole generation.
+        logbook: Its rows, and at the end `stop_reason`, `solved` and `interrupted`.
     """
-    stop, callbacks = as_stop(controls.get("stop")), _checked_callbacks(controls)
-    logbook = new_logbook(stats)
-    logbook.goal, logbook.stop_reason, logbook.solved = stop.goal, None, False
-    logbook.interrupted = False
-    evaluator, checkpoint, verdict = getattr(toolbox, "evaluator", None), None, None
-    noise = algorithm.pop("noise", None)
-    if getattr(halloffame, "similar", None) is operator.eq:
-        halloffame.similar = _alike
-    if verbose and getattr(toolbox, "notice", None):
-        print(toolbox.notice)
 
-    with ExitStack() as stack:
-        if (path := controls.get("checkpoint")) is not None:
-            settings = {k: v for k, v in algorithm.items() if not hasattr(v, "state_dict")}
-            settings |= {"population": len(population), **getattr(toolbox, "settings", {})}
-            settings |= operator_settings(toolbox)
-            parts = stateful_parts(algorithm | vars(toolbox), callbacks)
-            checkpoint = Checkpoint(path, settings, parts, logbook, halloffame)
-            stack.enter_context(_saving(checkpoint))
-            if resumed := checkpoint.resume(lambda: (population or toolbox.generate())[0]):
-                population[:] = resumed
-                verdict = stop.check(population, logbook)
-                if verbose:
-                    _print_header_and_last_row(logbook)
+    def __init__(
+        self,
+        algorithm: Algorithm,
+        host: Host,
+        stats: Statistics | None = None,
+        halloffame: HallOfFame | None = None,
+    ) -> None:
+        self.algorithm, self.host = algorithm, host
+        self._stats, self._halloffame = stats, halloffame
+        self.population: list[Individual] = []
+        self.logbook = new_logbook(stats)
+        if halloffame is not None and getattr(halloffame, "similar", None) is operator.eq:
+            halloffame.similar = _alike
 
-        stack.callback(_finish, callbacks, population, logbook)
+    @contextmanager
+    def started(self, population: list[Individual] | None = None) -> Iterator[None]:
+        """Seed the block, and set up the algorithm. A given population is updated in place."""
+        toolbox = self.host.toolbox
+        with self.host.seeded():
+            self.algorithm.start(toolbox)
+            self.host.check_slots(*self.algorithm.SLOTS)
+            if noise := self.host.noise:
+                noise.usual = self.algorithm.SCHEDULE
+                if not any(each.fitness.valid for each in population or ()):
+                    noise.restart()
+            self.population = population or self.algorithm.first_population(toolbox)
+            yield
 
-        previous = logbook[-1] if logbook else {}
-        clock_zero = time.perf_counter() - previous.get("seconds", 0)
-        step_zero = evaluator.steps - previous.get("steps", 0) if evaluator else 0
+    def run(self, ngen: int, controls: Controls, table: Table | None) -> None:
+        """Run generations until there are `ngen` after the first population, or a stop holds.
 
-        def costs() -> dict[str, float]:
-            steps = {"steps": evaluator.steps - step_zero} if evaluator else {}
-            return {**steps, "seconds": time.perf_counter() - clock_zero}
+        Those of a checkpoint count too. With a table to print the rows, long ones show a bar.
+        """
+        for name in controls.keys() - (known := Controls.__annotations__).keys():
+            raise UsageError(f"The loop has no argument {name!r}.{hint(name, known)}")
+        self._stop, logbook = as_stop(controls.get("stop")), self.logbook
+        self._callbacks, logbook.goal = as_callbacks(controls.get("callbacks")), self._stop.goal
+        rows = check_count("ngen", ngen, 0 if self.population else 1) + bool(self.population)
+        with ExitStack() as stack:
+            checkpoint = None
+            if (path := controls.get("checkpoint")) is not None:
+                checkpoint = Checkpoint(
+                    path, self.algorithm, self.host, self._callbacks, self._halloffame, logbook
+                )
+                stack.enter_context(checkpoint.held())
+                checkpoint.resume(self.population)
+            stack.callback(self._finish)
+            if table and logbook:
+                table.resume(logbook)
+            logbook.stop_reason, self._reached = self._generations(rows, table, checkpoint)
 
+    def confirm(self) -> None:
+        """Set `logbook.solved`. Training may be shaped, short or lucky, so it alone cannot tell."""
+        goal, evaluation, logbook = self._reached, self.host.evaluation, self.logbook
+        logbook.solved = goal is not None
+        if goal is None or evaluation is None:
+            return
+        scores, sign = [], self.population[0].fitness.weights[0]
+        for leader in best_first(self.population)[:_CONFIRMED_LEADERS]:
+            scores.append(evaluation.confirm(self.host.toolbox.evaluate, leader))
+            if (scores[-1] - goal) * sign >= 0:
+                return
+        best = max(scores, key=lambda score: score * sign)
+        logbook.solved = False
+        logbook.stop_reason = (
+            f"{logbook.stop_reason}, but on new, whole episodes the best gets {best:g}"
+        )
+
+    def _generations(
+        self, rows: int, table: Table | None, checkpoint: Checkpoint | None
+    ) -> Verdict:
+        population, logbook, evaluation = self.population, self.logbook, self.host.evaluation
+        costs = self._meter()
         whole, recorded = list(population), len(logbook)
         try:
+            verdict = self._stop.check(population, logbook) if logbook else None
             while verdict is None and len(logbook) < rows:
-                generation = Generation(toolbox, len(logbook), verbose)
-                columns = {} if noise is None else {"sigma": float(noise)}
-                population[:] = step(generation, population)
-                if halloffame is not None:
-                    halloffame.update(population)
-                columns |= {"gen": generation.number, "evals": generation.evals}
-                record(logbook, population, stats, **columns, **costs())
-                if verbose:
-                    print(logbook.stream, flush=True)
+                generation = Generation(self.host, len(logbook), table is not None)
+                if evaluation:
+                    evaluation.begin_generation(logbook)
+                population[:] = self._step(generation)
+                if self._halloffame is not None:
+                    self._halloffame.update(population)
+                record(logbook, population, self._stats, generation.columns | costs())
                 whole, recorded = list(population), len(logbook)
-                for callback in callbacks:
+                for callback in self._callbacks:
                     callback(population, logbook)
                     logbook[-1].update(costs())  # A callback may play episodes too.
-                verdict = stop.check(population, logbook)
                 if checkpoint:
                     checkpoint.remember(population)
+                if table:
+                    table.add(logbook)
+                verdict = self._stop.check(population, logbook)
         except KeyboardInterrupt:
             population[:] = whole
             load_logbook_state(logbook, logbook_state(logbook, recorded))
@@ -138,58 +231,48 @@ def evolve(
                 interrupt = Interrupted()
                 interrupt.population, interrupt.logbook = population, logbook
                 raise interrupt from None
-            verbose = True
+        if table and logbook:
+            table.close(logbook)
+        return verdict or Verdict("the limit on generations was reached")
 
-    logbook.stop_reason, logbook.solved = verdict or Verdict("the limit on generations was reached")
-    if verbose and logbook:
-        outcome, last = "Solved" if logbook.solved else "Stopped", logbook[-1]
-        when = f"at generation {last['gen']} in {last['seconds']:.2f} seconds"
-        print(f"{outcome} {when}: {logbook.stop_reason}.")
-    return population, logbook
+    def _step(self, generation: Generation) -> list[Individual]:
+        stepped = self.algorithm.step(generation, list(self.population))
+        if not (isinstance(stepped, list) and stepped and all(x.fitness.wvalues for x in stepped)):
+            raise UsageError(
+                f"The step of {self.algorithm.title()} must return a list of individuals, all "
+                "scored by generation.score."
+            )
+        return stepped
+
+    def _meter(self) -> Callable[[], Row]:
+        """Return a function for the steps and seconds so far, those of earlier rows included."""
+        previous, evaluation = self.logbook[-1] if self.logbook else {}, self.host.evaluation
+        clock_zero = time.perf_counter() - previous.get("seconds", 0)
+        step_zero = evaluation.steps - previous.get("steps", 0) if evaluation else 0
+
+        def costs() -> Row:
+            steps = {"steps": evaluation.steps - step_zero} if evaluation else {}
+            return {**steps, "seconds": time.perf_counter() - clock_zero}
+
+        return costs
+
+    def _finish(self) -> None:
+        for callback in self._callbacks:
+            if self.logbook and isinstance(callback, Finishing):
+                callback.finish(self.population, self.logbook)
 
 
-def _alike(a: Any, b: Any) -> bool:
+def as_callbacks(given: object) -> list[Callback]:
+    """Return one callback, a list of them, or None, as a list."""
+    callbacks = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+    if not all(map(callable, callbacks)):
+        raise UsageError("callbacks must be a list of functions of (population, logbook).")
+    return cast("list[Callback]", callbacks)
+
+
+def _alike(a: Member, b: Member) -> bool:
     """Compare as a hall of fame does by default, but also a user's own dicts of tensors."""
     try:
         return bool(a == b)
     except (RuntimeError, ValueError):
-        return same_weights(a, b)
-
-
-def _finish(callbacks: list[Any], population: Population, logbook: Any) -> None:
-    for callback in callbacks:
-        if logbook and hasattr(callback, "finish"):
-            callback.finish(population, logbook)
-
-
-def _checked_callbacks(controls: Controls) -> list[Any]:
-    known = Controls.__annotations__
-    for name in controls.keys() - known.keys():
-        raise UsageError(f"The loop has no argument {name!r}.{hint(name, known)}")
-    callbacks: Any = controls.get("callbacks") or []
-    callbacks = list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks]
-    if not all(map(callable, callbacks)):
-        raise UsageError("callbacks must be a list of functions of (population, logbook).")
-    return callbacks
-
-
-@contextmanager
-def _saving(checkpoint: Checkpoint) -> Iterator[None]:
-    """Hold the checkpoint's lock, and write it however the block ends, SIGTERM included."""
-
-    def leave(number: int, _: Any) -> None:
-        raise SystemExit(128 + number)
-
-    path = checkpoint.path
-    with exclusive(path.with_name(f".{path.name}.lock"), path), ExitStack() as stack:
-        is_main = threading.current_thread() is threading.main_thread()
-        if is_main and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
-            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, leave))
-        stack.callback(checkpoint.write)
-        yield
-
-
-def _print_header_and_last_row(logbook: Any) -> None:
-    lines = logbook.stream.split("\n")
-    print(f"Resuming after generation {logbook[-1]['gen']}.")
-    print("\n".join([*lines[: -len(logbook)], lines[-1]]))
+        return same_weights(cast("Individual", a), cast("Individual", b))

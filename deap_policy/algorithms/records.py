@@ -1,12 +1,13 @@
 """The Logbook's rows."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
-from typing import Any
 
 import numpy as np
-from deap import tools
+
+from deap_policy.support.deap_types import Logbook, Member, Row, Statistics
+from deap_policy.support.states import State
 
 TABLE = ("gen", "evals", "std", "min", "avg", "max")
 COUNTS = ("gen", "evals", "nevals")  # Chapters repeat these.
@@ -14,23 +15,43 @@ COUNTS = ("gen", "evals", "nevals")  # Chapters repeat these.
 _NUMBER_WIDTH = 8
 
 
-def new_logbook(stats: Any) -> Any:
+class Table:
+    """Prints the generation table, a row at a time."""
+
+    def resume(self, logbook: Logbook) -> None:
+        """Print the header and the last row of a run that goes on."""
+        lines = logbook.stream.split("\n")
+        print(f"Resuming after generation {logbook[-1]['gen']}.")
+        print("\n".join([*lines[: -len(logbook)], lines[-1]]))
+
+    def add(self, logbook: Logbook) -> None:
+        """Print the latest row."""
+        print(logbook.stream, flush=True)
+
+    def close(self, logbook: Logbook) -> None:
+        """Print whatever has been held back."""
+
+
+def new_logbook(stats: Statistics | None) -> Logbook:
     """Return an empty Logbook that prints the generation table and the user's statistics."""
-    logbook = tools.Logbook()
+    logbook = Logbook()
+    logbook.goal = logbook.stop_reason = None
+    logbook.solved = logbook.interrupted = False
     logbook.header = list(dict.fromkeys([*TABLE, *(stats.fields if stats else ())]))
     logbook.columns_len = [
         len(name) if name in TABLE[:2] else max(len(name), _NUMBER_WIDTH) for name in logbook.header
     ]
-    for name, chapter in stats.items() if isinstance(stats, Mapping) else ():
+    chapters: Mapping[str, Statistics] = stats if isinstance(stats, Mapping) else {}
+    for name, chapter in chapters.items():
         logbook.chapters[name].header = list(chapter.fields)
     return logbook
 
 
-def summarise(population: Sequence[Any], objective: int = 0) -> dict[str, float]:
+def summarise(population: Sequence[Member], objective: int = 0) -> dict[str, float]:
     """Return the statistics of one objective, over the individuals that have a finite score."""
     scores = np.array([individual.fitness.wvalues[objective] for individual in population])
     scores = scores[np.isfinite(scores)] / population[0].fitness.weights[objective]
-    figures: tuple[Any, ...] = (np.std, np.min, np.mean, np.max)
+    figures: tuple[Callable[[np.ndarray], float], ...] = (np.std, np.min, np.mean, np.max)
     summary = {
         n: float(f(scores)) if len(scores) else math.nan
         for n, f in zip(TABLE[2:], figures, strict=True)
@@ -38,10 +59,12 @@ def summarise(population: Sequence[Any], objective: int = 0) -> dict[str, float]
     return summary | {"failed": len(population) - len(scores)}
 
 
-def record(logbook: Any, population: Sequence[Any], stats: Any, **columns: Any) -> None:
+def record(
+    logbook: Logbook, population: Sequence[Member], stats: Statistics | None, columns: Row
+) -> None:
     """Add a generation's row. Objectives after the first, and `MultiStatistics`, get chapters."""
     weights = population[0].fitness.weights
-    row = {name: columns.pop(name) for name in TABLE[:2]} | summarise(population)
+    row: dict[str, State] = {name: columns.pop(name) for name in TABLE[:2]} | summarise(population)
     best, extreme = (np.fmax, "max") if weights[0] > 0 else (np.fmin, "min")
     row["best"] = float(best(row[extreme], logbook[-1]["best"] if logbook else math.nan))
     row |= {"nevals": row["evals"], **columns}
@@ -49,7 +72,7 @@ def record(logbook: Any, population: Sequence[Any], stats: Any, **columns: Any) 
     add_row(logbook, row | (stats.compile(population) if stats else {}))
 
 
-def add_row(logbook: Any, row: Mapping[str, Any]) -> None:
+def add_row(logbook: Logbook, row: Mapping[str, State]) -> None:
     """Do what `Logbook.record` does, but never let the row's `avg` overwrite a chapter's own."""
     plain = {name: value for name, value in row.items() if not isinstance(value, dict)}
     logbook.append(plain)
@@ -59,7 +82,7 @@ def add_row(logbook: Any, row: Mapping[str, Any]) -> None:
             add_row(logbook.chapters[name], counts | chapter)
 
 
-def logbook_state(logbook: Any, count: int) -> dict[str, Any]:
+def logbook_state(logbook: Logbook, count: int) -> dict[str, State]:
     """Return the first rows of a Logbook and of its chapters, as plain data.
 
     Runs of rows with the same names are stored by column, and numbers as arrays: as text, a long
@@ -73,15 +96,26 @@ def logbook_state(logbook: Any, count: int) -> dict[str, Any]:
     return {"blocks": blocks, "chapters": chapters}
 
 
-def load_logbook_state(logbook: Any, state: Mapping[str, Any]) -> None:
+def load_logbook_state(logbook: Logbook, state: Mapping[str, State]) -> None:
     """Replace the rows of a Logbook and of its chapters."""
     logbook.clear()
     for block in state["blocks"]:
-        columns = [c.tolist() if isinstance(c, np.ndarray) else c for c in block.values()]
+        columns = map(_expanded, block.values())
         logbook.extend(dict(zip(block, row, strict=True)) for row in zip(*columns, strict=True))
     for name, chapter in state["chapters"].items():
         load_logbook_state(logbook.chapters[name], chapter)
 
 
-def _compactly(values: tuple[Any, ...]) -> Any:
-    return np.array(values) if set(map(type, values)) in ({int}, {float}, {np.float64}) else values
+def _compactly(values: tuple[State, ...]) -> State:
+    kinds = set(map(type, values))
+    if kinds in ({int}, {float}, {np.float64}):
+        return np.array(values)
+    if kinds == {np.ndarray} and len({(each.shape, each.dtype) for each in values}) == 1:
+        return {"stacked": np.array(values)}
+    return values
+
+
+def _expanded(column: State) -> Sequence[State]:
+    if isinstance(column, dict):
+        return list(column["stacked"])
+    return column.tolist() if isinstance(column, np.ndarray) else column

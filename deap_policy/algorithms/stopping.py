@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from deap_policy.algorithms.records import summarise
+from deap_policy.support.deap_types import Logbook
 from deap_policy.support.errors import UsageError, check_count, check_number, check_positive
+from deap_policy.weights import Individual
 
 # If every episode fails before its first step, a budget of steps is never spent.
 _IDLE_GENERATIONS = 10
 
 
 class Verdict(NamedTuple):
-    """Why a run stops, and whether that counts as solving its task."""
+    """Why a run stops, and the goal that it has reached, if that is why."""
 
     reason: str
-    solved: bool = False
+    goal: float | None = None
 
 
 @dataclass(frozen=True)
@@ -27,29 +29,35 @@ class Stop:
         goal: The fitness that it waits for, if any. Plots draw it.
     """
 
-    check: Callable[[Sequence[Any], Any], Verdict | None]
+    check: Callable[[list[Individual], Logbook], Verdict | None]
     goal: float | None = None
 
-    def __or__(self, other: Any) -> "Stop":
+    def __or__(self, other: "StopLike") -> "Stop":
         return self._combined(as_stop(other), needed=1)
 
-    def __and__(self, other: Any) -> "Stop":
+    def __and__(self, other: "StopLike") -> "Stop":
         return self._combined(as_stop(other), needed=2)
 
     def __bool__(self) -> bool:
         raise UsageError("Combine stop conditions with | and &, not with `or` and `and`.")
 
     def _combined(self, other: "Stop", needed: int) -> "Stop":
-        def check(population: Sequence[Any], logbook: Any) -> Verdict | None:
+        def check(population: list[Individual], logbook: Logbook) -> Verdict | None:
             held = [v for stop in (self, other) if (v := stop.check(population, logbook))]
             if len(held) < needed:
                 return None
-            return Verdict(" and ".join(v.reason for v in held), any(v.solved for v in held))
+            goal = next((v.goal for v in held if v.goal is not None), None)
+            return Verdict(" and ".join(v.reason for v in held), goal)
 
         return Stop(check, other.goal if self.goal is None else self.goal)
 
 
-def as_stop(stop: Any) -> Stop:
+StopLike: TypeAlias = (
+    "Stop | Callable[[list[Individual], Logbook], object] | Sequence[StopLike] | None"
+)
+
+
+def as_stop(stop: StopLike) -> Stop:
     """Accept a `Stop`, a function of (population, logbook), a list of either, or None."""
     if isinstance(stop, Stop):
         return stop
@@ -69,7 +77,7 @@ def stop_at_average(value: float) -> Stop:
     """Stop once the average fitness reaches `value`, in a generation where none has failed."""
     check_number("The average to stop at", value)
 
-    def check(population: Sequence[Any], logbook: Any) -> Verdict | None:
+    def check(population: list[Individual], logbook: Logbook) -> Verdict | None:
         summary = summarise(population)
         return None if summary["failed"] else _reached("average", summary["avg"], value, population)
 
@@ -89,7 +97,7 @@ def stop_without_improvement(generations: int, tolerance: float = 0.0) -> Stop:
     check_count("generations", generations)
     check_number("tolerance", tolerance, 0)
 
-    def check(_: Sequence[Any], log: Any) -> Verdict | None:
+    def check(_: list[Individual], log: Logbook) -> Verdict | None:
         if (
             len(log) > generations
             and abs(log[-1]["best"] - log[-1 - generations]["best"]) <= tolerance
@@ -111,7 +119,7 @@ def stop_after_seconds(seconds: float) -> Stop:
 
 
 def _budget(column: str, limit: float) -> Stop:
-    def check(_: Sequence[Any], logbook: Any) -> Verdict | None:
+    def check(_: list[Individual], logbook: Logbook) -> Verdict | None:
         if column not in logbook[-1]:
             raise UsageError(f"This toolbox does not count {column}: build it with make_toolbox.")
         if (
@@ -126,7 +134,7 @@ def _budget(column: str, limit: float) -> Stop:
     return Stop(check)
 
 
-def _reached(what: str, found: float, goal: float, population: Sequence[Any]) -> Verdict | None:
+def _reached(what: str, found: float, goal: float, population: list[Individual]) -> Verdict | None:
     if (found - goal) * population[0].fitness.weights[0] >= 0:
-        return Verdict(f"the {what} of {found:g} reached {goal:g}", solved=True)
+        return Verdict(f"the {what} of {found:g} reached {goal:g}", goal)
     return None

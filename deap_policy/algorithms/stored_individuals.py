@@ -3,34 +3,35 @@
 import hashlib
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
 
 import numpy as np
 
-from deap_policy.layout import layout_for
+from deap_policy.layout import Layout, layout_for
 from deap_policy.lineage import STEP, Lineage
 from deap_policy.support.errors import UsageError
 from deap_policy.support.gaussian import add_noise, standard_noise
+from deap_policy.support.states import State, is_individual
 from deap_policy.weights import CompactIndividual, Individual, clone, genome_of, layout_of
 
 _MARK = "individuals of deap_policy"
 
 
-def store(state: Any) -> Any:
+def store(state: State) -> State:
     """Return `state` with each individual, or list of them, turned into plain data."""
-    if _is_individual(state):
+    if is_individual(state):
         return {_MARK: _to_table([state]), "single": True}
-    if isinstance(state, list) and state and all(map(_is_individual, state)):
-        if len(set(map(type, state))) == 1:
-            return {_MARK: _to_table(state), "single": False}
-        return list(map(store, state))
+    is_uniform = isinstance(state, list) and len(set(map(type, state))) == 1
+    if is_uniform and is_individual(state[0]):
+        return {_MARK: _to_table(state), "single": False}
+    if isinstance(state, list | tuple):
+        return (list if isinstance(state, list) else tuple)(map(store, state))
     return {key: store(value) for key, value in state.items()} if type(state) is dict else state
 
 
-def revive(state: Any, template: Any) -> Any:
+def revive(state: State, template: Individual) -> State:
     """Undo `store`. Individuals of a user's own class are built as copies of `template`."""
-    if isinstance(state, list):
-        return [revive(item, template) for item in state]
+    if isinstance(state, list | tuple):
+        return type(state)(revive(item, template) for item in state)
     if not isinstance(state, dict):
         return state
     if _MARK in state:
@@ -39,19 +40,20 @@ def revive(state: Any, template: Any) -> Any:
     return {key: revive(value, template) for key, value in state.items()}
 
 
-def _is_individual(value: Any) -> bool:
-    return hasattr(getattr(value, "fitness", None), "wvalues")
-
-
-def _to_table(individuals: list[Any]) -> dict[str, Any]:
+def _to_table(individuals: list[State]) -> dict[str, State]:
     first = individuals[0]
     table = {
         "objectives": tuple(first.fitness.weights),
         "fitness": _column([each.fitness.wvalues for each in individuals]),
         "attributes": [_attributes(each) for each in individuals],
     }
-    for name in ("behaviour", "scaling"):
-        table[name] = _column([getattr(each, name, None) for each in individuals])
+    table["behaviour"] = _column([getattr(each, "behaviour", None) for each in individuals])
+    # A generation shares one scaling, which for pictures is larger than a compact individual.
+    scalings = [getattr(each, "scaling", None) for each in individuals]
+    distinct = {id(each): each for each in scalings}
+    places = {key: place for place, key in enumerate(distinct)}
+    table["scaling"] = list(distinct.values())
+    table["scaling_of"] = np.array([places[id(each)] for each in scalings])
     if not isinstance(first, Individual):
         plain = (
             dict if isinstance(first, Mapping) else np.asarray if hasattr(first, "shape") else list
@@ -64,12 +66,12 @@ def _to_table(individuals: list[Any]) -> dict[str, Any]:
     return table | {"weights": np.array([genome_of(each, layout) for each in individuals])}
 
 
-def _from_table(table: dict[str, Any], template: Any) -> list[Any]:
+def _from_table(table: dict[str, State], template: Individual) -> list[State]:
     if "contents" in table:
         individuals = [_refilled(template, contents) for contents in table["contents"]]
     else:
         layout = layout_for(table["layout"])
-        kind: Any = CompactIndividual if "lineages" in table else Individual
+        kind: type[Individual] = CompactIndividual if "lineages" in table else Individual
         if isinstance(template, Individual) and isinstance(template, CompactIndividual) == (
             "lineages" in table
         ):
@@ -78,20 +80,20 @@ def _from_table(table: dict[str, Any], template: Any) -> list[Any]:
         individuals = [kind.packed(layout, genome, table["objectives"]) for genome in genomes]
     for index, individual in enumerate(individuals):
         individual.fitness.wvalues = tuple(map(float, table["fitness"][index]))
-        individual.behaviour, individual.scaling = (
-            table["behaviour"][index],
-            table["scaling"][index],
-        )
+        individual.behaviour = table["behaviour"][index]
+        individual.scaling = table["scaling"][
+            table["scaling_of"][index] if "scaling_of" in table else index
+        ]
         vars(individual).update(table["attributes"][index] or {})
     return individuals
 
 
-def _attributes(individual: Any) -> dict[str, Any] | None:
+def _attributes(individual: State) -> dict[str, State] | None:
     own = vars(individual).items()
     return {k: v for k, v in own if k not in ("fitness", "behaviour", "scaling")} or None
 
 
-def _column(values: list[Any]) -> Any:
+def _column(values: list[State]) -> State:
     """Return values of one size as one array: thousands of small ones would be slow to write."""
     is_regular = all(
         isinstance(v, tuple | np.ndarray) and len(v) == len(values[0]) > 0 for v in values
@@ -99,7 +101,7 @@ def _column(values: list[Any]) -> Any:
     return np.array(values) if is_regular else values
 
 
-def _refilled(template: Any, contents: Any) -> Any:
+def _refilled(template: State, contents: State) -> State:
     individual = clone(template)
     if isinstance(individual, dict):
         individual.clear()
@@ -109,7 +111,7 @@ def _refilled(template: Any, contents: Any) -> Any:
     return individual
 
 
-def _store_lineages(lineages: list[Lineage]) -> dict[str, Any]:
+def _store_lineages(lineages: list[Lineage]) -> dict[str, State]:
     # Siblings differ only in their last step, so each parent's history is written once.
     parents: dict[bytes, int] = {}
     parent_of = [parents.setdefault(each.history[: -STEP.size], len(parents)) for each in lineages]
@@ -122,7 +124,7 @@ def _store_lineages(lineages: list[Lineage]) -> dict[str, Any]:
     }
 
 
-def _lineages(stored: dict[str, Any], layout: Any) -> list[Lineage]:
+def _lineages(stored: dict[str, State], layout: Layout) -> list[Lineage]:
     if stored["noise"] != _noise_digest():
         raise UsageError(
             "This machine draws other noise from a seed than the one that wrote the checkpoint, "

@@ -5,96 +5,150 @@ import math
 import operator
 import os
 import threading
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import replace
+from types import MethodType
+from typing import TypeVar
 
 import numpy as np
 
-from deap_policy.engines.interface import Engine, Job, Rollout
-from deap_policy.evaluation.scoring import Score, Scoring
-from deap_policy.layout import Layout
-from deap_policy.policies.scaling import Scaling, standardising
-from deap_policy.support.errors import UsageError, check_count, check_memory
-from deap_policy.weights import genome_of
+from deap_policy.engines.interface import Engine, Rollout
+from deap_policy.evaluation.assessment import (
+    Conditions,
+    Results,
+    assess,
+    job_for,
+    play,
+    play_distinct,
+)
+from deap_policy.evaluation.identity import task_settings
+from deap_policy.evaluation.players import Players
+from deap_policy.evaluation.scoring import RAW, Score, Scoring
+from deap_policy.evaluation.seeds import TEST_SEEDS, VALIDATION_SEEDS, TrainingSeeds, first_seeds
+from deap_policy.evaluation.statistics import ObservationStatistics, as_scaling
+from deap_policy.support.deap_types import Logbook, Slot
+from deap_policy.support.errors import UsageError
+from deap_policy.support.fingerprints import Code
+from deap_policy.support.states import Part, State
+from deap_policy.weights import Individual, W, Weights, genome_of
 from deap_policy.workers import remote
 
-TEST_SEEDS = range(1_000_000, 2_000_000)
-VALIDATION_SEEDS = range(2_000_000, 3_000_000)
-TRAINING_SEEDS = range(3_000_000, 2**31)
+T = TypeVar("T")
+Curriculum = Callable[[Logbook], Mapping[str, object] | None]
 
-_LARGE_JOB = 1_000_000
-_TRUSTED_STEPS = 1_000_000
+_CONFIRMING_EPISODES = 5
+_FIRST_AUDITED_BATCH = 4  # Until then, policies go nowhere that random actions have not.
+
+# While a user's own `evaluate` judges a candidate, ours inside it plays under these conditions.
+_judging: ContextVar[Conditions | None] = ContextVar("judging", default=None)
 
 
 class RemoteFitness(tuple[float, ...]):
-    """Fitness from a user's own process pool, with the records that its evaluator at home needs."""
+    """Fitness from a user's own process pool, with the results that its evaluator at home needs."""
 
-    rollout: Rollout
+    results: Results
     origin: tuple[int, int]
 
 
-class Evaluator:
-    """Scores individuals on the current training episodes, which all of them share.
+class Evaluator(Part):
+    """Fills the slots that play episodes, and keeps what lasts from one call to the next.
+
+    DEAP's `evaluate` returns only a fitness. So this class, and no other, notes an individual's
+    `behaviour` and `scaling` on it.
 
     Attributes:
-        seeds: The current training seeds.
-        scaling: The current observation scaling.
         steps: Environment steps so far, in training and validation.
+        options: What `reset` is given in training episodes.
     """
 
     def __init__(
         self,
-        engine: Engine,
-        layout: Layout,
+        players: Players,
         scoring: Scoring,
-        scaling: Scaling | None,
-        *,
-        tracks_observations: bool,
-        episodes: int,
+        statistics: ObservationStatistics,
+        training_seeds: TrainingSeeds,
         validation_episodes: int,
-        seed: int,
+        curriculum: Curriculum | None,
     ) -> None:
-        self.engine, self.layout, self.scoring, self.scaling = engine, layout, scoring, scaling
-        self.episodes, self.validation_episodes = episodes, validation_episodes
-        self.steps = 0
-        self._tracks_observations = tracks_observations
-        self._seed, self._round = seed, 0
-        self._observed, self._moments = 0, np.zeros(())
-        self._lock = threading.RLock()
-        self._parcel: remote.Parcel | None = None
+        self.players, self.scoring, self.statistics = players, scoring, statistics
+        self.training_seeds, self.layout = training_seeds, players.task.blueprint.network.layout
+        self.validate_on(validation_episodes)
+        if not (curriculum is None or callable(curriculum)):
+            raise UsageError("curriculum must be a function from the Logbook to reset's options.")
+        self._curriculum = curriculum
+        self.options: Mapping[str, object] | None = None
+        self.begin_generation(Logbook())
+        self.steps = self._batches = 0
+        self._lock = threading.RLock()  # A user's thread pool may call `evaluate` from several.
+        self._parcel: remote.Parcel[tuple[Players, Scoring]] | None = None
         self._is_copy = False
-        self.seeds = self._draw_seeds()
 
-    def evaluate(self, individual: Any) -> tuple[float, ...]:
+    @property
+    def engine(self) -> Engine:
+        """The engine of training and validation."""
+        return self.players.engine
+
+    @property
+    def seeds(self) -> tuple[int, ...]:
+        """The current training seeds."""
+        return self.training_seeds.current
+
+    @property
+    def episodes(self) -> int:
+        """How many training seeds there are."""
+        return len(self.seeds)
+
+    def validate_on(self, episodes: int) -> None:
+        """Set the number of validation episodes."""
+        self._validation_seeds = first_seeds(VALIDATION_SEEDS, "validation_episodes", episodes)
+
+    def evaluate(self, individual: Weights) -> tuple[float, ...]:
         """Return the individual's fitness: its mean over the current training episodes."""
-        rollout = self._train([individual])
-        values = tuple(self.scoring.fitnesses(rollout)[0].tolist())
+        if (conditions := _judging.get()) is not None:
+            results = assess(self.players, [individual], self.scalings_of([individual]), conditions)
+            self.steps += 0 if conditions.is_real else int(results.rollout.steps.sum())
+        else:
+            results = self._train([individual])
+        values = tuple(results.fitnesses[0].tolist())
         if self._is_copy:
             values = RemoteFitness(values)
-            values.rollout, values.origin = rollout, (os.getpid(), id(self))
+            values.results, values.origin = results, (os.getpid(), id(self))
         return values
 
-    def map(self, function: Callable[..., Any], *iterables: Iterable[Any]) -> Iterable[Any]:
+    def map(self, function: Callable[..., T], *iterables: Iterable[Weights]) -> Iterable[T]:
         """Work as the built-in `map` does, but give an undecorated `evaluate` all at once."""
-        evaluator = _evaluator_of(function)
+        self.statistics.refresh()  # DEAP's own loops have no other way to tell of a generation.
+        evaluator = evaluator_of(function)
         if evaluator is None or len(iterables) != 1:
             return map(function, *iterables)
         individuals = list(iterables[0])
-        if not individuals:
-            return []
-        return list(
-            zip(*evaluator.scoring.fitnesses(evaluator._train(individuals)).T.tolist(), strict=True)
-        )
+        columns = evaluator._train(individuals).fitnesses.T.tolist() if individuals else []
+        return list(zip(*columns, strict=True))  # type: ignore[arg-type]
 
-    def next_episodes(self) -> None:
-        """Draw new training seeds, and bring running observation statistics up to date."""
-        self._round += 1
-        self.seeds = self._draw_seeds()
-        if self._observed:
-            self.scaling = standardising(self._observed, self._moments)
+    def assess(self, individuals: Sequence[Weights]) -> Results:
+        """Return all results of the current training episodes. The individuals stay as they are."""
+        individuals = _listed(individuals)
+        statistics = self.statistics
+        conditions = Conditions(self.seeds, self.scoring, self.options, statistics.is_running)
+        with self._lock:
+            scalings = self._training_scalings(individuals)
+            results = assess(self.players, individuals, scalings, conditions)
+            if not self._passes_audit(individuals, results, conditions):
+                results = assess(self.players, individuals, scalings, conditions)
+            self._count(results)
+        return results
 
-    def rollout(self, individuals: Sequence[Any], seeds: Iterable[int]) -> Rollout:
+    def next_episodes(self, options: Mapping[str, object] | None = None) -> None:
+        """Draw new training seeds, and bring running observation statistics up to date.
+
+        With `options`, training episodes start with `reset(options=options)` from now on.
+        """
+        self.training_seeds.advance()
+        self.statistics.refresh()
+        self.options = self.options if options is None else options
+
+    def rollout(self, individuals: Sequence[Weights], seeds: Iterable[int]) -> Rollout:
         """Play every individual on every seed. `.returns` and `.steps` are [individuals, seeds]."""
         try:
             checked = tuple(map(operator.index, seeds))
@@ -102,169 +156,181 @@ class Evaluator:
             checked = (-1,)
         if min(checked, default=0) < 0:
             raise UsageError("seeds must be a list of whole numbers of at least 0.")
-        return self._play_as_scored(_listed(individuals), checked, details=False)
-
-    def validate(self, individuals: Sequence[Any]) -> list[Score]:
-        """Return each individual's score on the validation episodes."""
         individuals = _listed(individuals)
-        seeds = tuple(VALIDATION_SEEDS[: self.validation_episodes])
-        rollout = self._play_as_scored(individuals, seeds, self.scoring.fitness is not None)
-        self.steps += int(rollout.steps.sum())
-        self._mark_scaling([each for each in individuals if getattr(each, "scaling", None) is None])
-        return self.scoring.scores(rollout)
+        conditions = Conditions(checked, replace(RAW, discount=self.scoring.discount))
+        with self._lock:
+            return play(self.players, individuals, self.scalings_of(individuals), conditions)
 
-    def champion(self, toolbox: Any, candidates: Sequence[Any]) -> Any:
-        """Return the candidate that does best on the validation episodes.
+    def validate(self, individuals: Sequence[Weights]) -> list[Score]:
+        """Return each individual's score on the validation episodes."""
+        individuals, scoring = _listed(individuals), self.scoring.whole()
+        scalings = self.scalings_of(individuals)
+        with self._lock:
+            conditions = Conditions(self._validation_seeds, scoring)
+            rollout = play_distinct(self.players, individuals, scalings, conditions)
+            self.steps += int(rollout.steps.sum())
+        for individual, scaling in zip(individuals, scalings, strict=True):
+            if type(individual) is not dict:
+                individual.scaling = scaling  # type: ignore[union-attr]
+        return scoring.scores(rollout)
 
-        If the toolbox's `evaluate` is decorated or replaced, say with a penalty, that is the judge.
-        """
+    def champion(self, evaluate: Slot, candidates: Iterable[W]) -> W:
+        """Return the best candidate on validation episodes, by `evaluate` if that is not ours."""
         candidates = _listed(candidates)
-        if _evaluator_of(toolbox.evaluate) is self:
-            merits = [score.merit for score in self.validate(candidates)]
-        else:
-            merits = [self._merit(toolbox.evaluate, each) for each in candidates]
+        merits = self.merits(evaluate, candidates)
         if not math.isfinite(max(merits, default=[math.inf])[0]):
             raise UsageError("There is no champion: pass a candidate whose episodes do not fail.")
         return candidates[merits.index(max(merits))]
 
-    def test(self, individual: Any, episodes: int = 100) -> Score:
-        """Return the environment's own score, with its spread, on the first test episodes."""
-        seeds = TEST_SEEDS[: check_count("episodes", episodes, most=len(TEST_SEEDS))]
-        return Score.of(self.rollout([individual], seeds).returns[0])
+    def merits(self, evaluate: Slot, candidates: Sequence[Weights]) -> list[tuple[float, ...]]:
+        """Return what ranks candidates on the validation episodes, higher first."""
+        if evaluator_of(evaluate) is self:
+            return [score.merit for score in self.validate(candidates)]
+        conditions = Conditions(self._validation_seeds, self.scoring.whole())
+        values = [_judged(evaluate, each, conditions) for each in candidates]
+        merits = (
+            np.reshape(values, (len(values), len(self.scoring.objectives)))
+            * self.scoring.objectives
+        )
+        return list(map(tuple, np.where(np.isfinite(merits), merits, -np.inf).tolist()))
 
-    def scaling_of(self, individual: Any) -> Scaling | None:
-        """Return the scaling that the individual was last scored with, or else the current one."""
-        own = getattr(individual, "scaling", None) if self._tracks_observations else None
-        return self.scaling if own is None else Scaling(*own)
+    def test(self, individual: Weights, episodes: int = 100) -> Score:
+        """Return the real environment's own score, with its spread, on the first test episodes."""
+        conditions = Conditions(first_seeds(TEST_SEEDS, "episodes", episodes), RAW, is_real=True)
+        with self._lock:
+            scalings = self.scalings_of([individual])
+            [score] = RAW.scores(play_distinct(self.players, [individual], scalings, conditions))
+        return replace(score, merit=())
 
-    def trust_scaling(self) -> None:
-        """Count the current scaling as many observations, so that new ones only refine it."""
-        offset, scale = np.array(self.scaling, np.float64)
-        variance = np.divide(1, scale**2, out=np.zeros_like(scale), where=scale != 0)
-        self._observed = _TRUSTED_STEPS
-        self._moments = _TRUSTED_STEPS * np.array([offset, variance + offset**2])
+    def confirm(self, evaluate: Slot, individual: Individual) -> float:
+        """Return the first objective on whole, unshaped episodes of the real environment."""
+        seeds = self._validation_seeds[:_CONFIRMING_EPISODES]
+        conditions = Conditions(seeds, self.scoring.unshaped(), is_real=True)
+        return _judged(evaluate, individual, conditions)[0]
 
-    def adopt(self, individual: Any, values: Any) -> None:
+    def scalings_of(self, individuals: Sequence[Weights]) -> list[np.ndarray]:
+        """Return the scaling that each was last scored with, or else the current one."""
+        current = self.statistics.rows
+        carried = (getattr(individual, "scaling", None) for individual in individuals)
+        return [current if rows is None else rows for rows in carried]
+
+    def notice(self) -> str:
+        """Return why the fastest engine is not used, if it is not."""
+        return f"Running in Gymnasium: {self.players.obstacle}." if self.players.obstacle else ""
+
+    def begin_generation(self, logbook: Logbook) -> None:
+        """Ask the curriculum, if there is one, for the options that follow these rows."""
+        if self._curriculum is not None:
+            self.options = self._curriculum(logbook)
+            if not (self.options is None or isinstance(self.options, Mapping)):
+                raise UsageError(f"curriculum must return a dict or None, not {self.options!r}.")
+
+    def adopt(self, individual: Individual, values: Sequence[float]) -> None:
         """Count the episodes behind a fitness, if another process played them."""
         if isinstance(values, RemoteFitness) and values.origin != (os.getpid(), id(self)):
-            self._account([individual], values.rollout)
+            self._count(values.results)
+            _note(values.results, [individual])
 
-    def state_dict(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
+        """Return all that decides the scores, which a resumed run must not change."""
+        return {
+            **task_settings(self.players.task),
+            **self.scoring.settings(),
+            **self.statistics.settings(),
+            "episodes": self.episodes,
+            "validation_episodes": len(self._validation_seeds),
+            "the curriculum": Code(self._curriculum),
+        }
+
+    def state_dict(self) -> dict[str, State]:
         """Return all that changes during a run."""
-        return {name: getattr(self, name) for name in _STATE}
+        return {
+            "steps": self.steps,
+            "batches": self._batches,
+            "seeds": self.training_seeds.state_dict(),
+            "statistics": self.statistics.state_dict(),
+            "engine": self.engine.name,
+        }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, State]) -> None:
         """Go back to a state from `state_dict`."""
-        vars(self).update({name: state[name] for name in _STATE})
-        self.scaling = self.scaling and Scaling(*self.scaling)
-        self.seeds = self._draw_seeds()
+        self.steps, self._batches = state["steps"], state["batches"]
+        self.training_seeds.load_state_dict(state["seeds"])
+        self.statistics.load_state_dict(state["statistics"])
+        if state["engine"] not in (None, self.engine.name):
+            self.players.fall_back("the run has been played there so far")
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         # Standard pools cannot pickle lambdas, and would build the engine again for every task.
-        engine = getattr(self.engine, "engine", self.engine)
-        self._parcel = self._parcel or remote.Parcel.of((engine, self.scoring))
-        return vars(self) | {"engine": None, "scoring": None, "_lock": None, "_is_copy": True}
+        self._parcel = self._parcel or remote.Parcel.of((self.players, self.scoring))
+        left_out = dict.fromkeys(("players", "scoring", "_curriculum", "_lock"))
+        return self.__dict__ | left_out | {"_is_copy": True}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.RLock())
-        self.engine, self.scoring = remote.unpack(state["_parcel"])
+    def __setstate__(self, state: dict[str, State]) -> None:
+        self.__dict__.update(state, _lock=threading.RLock())
+        self.players, self.scoring = remote.unpack(state["_parcel"])
 
-    def _merit(self, evaluate: Any, individual: Any) -> tuple[float, ...]:
-        with self._lock:
-            training = self.seeds, self.scaling, self._observed, self._moments
-            self.seeds = tuple(VALIDATION_SEEDS[: self.validation_episodes])
-            self.scaling = self.scaling_of(individual)
-            try:
-                merit = np.multiply(evaluate(individual), individual.fitness.weights)
-            finally:
-                self.seeds, self.scaling, self._observed, self._moments = training
-        return tuple(np.where(np.isfinite(merit), merit, -np.inf).tolist())
+    def _train(self, individuals: list[Weights]) -> Results:
+        results = self.assess(individuals)
+        _note(results, individuals)
+        return results
 
-    def _draw_seeds(self) -> tuple[int, ...]:
-        generator = np.random.default_rng([self._seed, self._round])
-        return tuple(
-            generator.integers(TRAINING_SEEDS[0], TRAINING_SEEDS[-1], self.episodes).tolist()
+    def _training_scalings(self, individuals: list[Weights]) -> list[np.ndarray]:
+        """Weights mean something only with their scaling, so one that they bring is kept."""
+        statistics = self.statistics
+        if statistics.scaling is None:
+            return self.scalings_of(individuals)
+        if statistics.is_blank and individuals:
+            [rows] = self.scalings_of(individuals[:1])
+            if (brought := as_scaling(rows)) and not np.array_equal(rows, statistics.rows):
+                statistics.trust(brought)
+        return [statistics.rows] * len(individuals)
+
+    def _passes_audit(
+        self, individuals: list[Weights], results: Results, conditions: Conditions
+    ) -> bool:
+        """Follow the best one's longest episode in the real environment, ever more rarely."""
+        self._batches += 1
+        is_due = self._batches >= _FIRST_AUDITED_BATCH and self._batches.bit_count() == 1
+        if self._is_copy or not (is_due and individuals):
+            return True
+        best = int(np.argmax(results.fitnesses[:, 0] * self.scoring.objectives[0]))
+        seeds = (conditions.seeds[results.rollout.steps[best].argmax()],)
+        genome = genome_of(individuals[best], self.layout)
+        return self.players.audit(
+            job_for([genome], results.scalings[best], replace(conditions, seeds=seeds))
         )
 
-    def _train(self, individuals: list[Any]) -> Rollout:
-        with self._lock:  # A user's thread pool may call `evaluate` from several threads.
-            rollout = self._play(individuals, self.seeds, self.scaling, is_training=True)
-            self._account(individuals, rollout)
-        return rollout
-
-    def _account(self, individuals: list[Any], rollout: Rollout) -> None:
-        self.steps += int(rollout.steps.sum())
-        for individual, behaviour in zip(
-            individuals, self.scoring.behaviours(rollout), strict=True
-        ):
-            if type(individual) is not dict:
-                individual.behaviour = behaviour
-        if self._tracks_observations:
-            self._mark_scaling(individuals)
-            sound = np.isfinite(rollout.returns) & np.isfinite(rollout.moments).all((2, 3))
-            # One individual at a time, so that the sums do not depend on how calls were batched.
-            for moments, steps, kept in zip(rollout.moments, rollout.steps, sound, strict=True):
-                self._moments = self._moments + moments[kept].sum(0)
-                self._observed += int(steps[kept].sum())
-
-    def _mark_scaling(self, individuals: list[Any]) -> None:
-        if self._tracks_observations:
-            scaling = np.array(self.scaling)
-            for individual in individuals:
-                if type(individual) is not dict:
-                    individual.scaling = scaling
-
-    def _play_as_scored(
-        self, individuals: list[Any], seeds: tuple[int, ...], details: bool
-    ) -> Rollout:
-        if not (self._tracks_observations and individuals):
-            return self._play(individuals, seeds, self.scaling, details)
-        groups = defaultdict(list)
-        for index, individual in enumerate(individuals):
-            groups[np.array(self.scaling_of(individual)).tobytes()].append(index)
-        parts = [
-            self._play(
-                [individuals[i] for i in group],
-                seeds,
-                self.scaling_of(individuals[group[0]]),
-                details,
-            )
-            for group in groups.values()
-        ]
-        return Rollout.joined(parts).take(np.argsort(np.concatenate(list(groups.values()))))
-
-    def _play(
-        self,
-        individuals: list[Any],
-        seeds: tuple[int, ...],
-        scaling: Scaling | None,
-        details: bool = False,
-        is_training: bool = False,
-    ) -> Rollout:
-        count, layout = len(individuals) * len(seeds), self.layout
-        if count > _LARGE_JOB:
-            check_memory(f"Recording {count:,} episodes", 128 * count, "play fewer episodes")
-        genomes = [genome_of(individual, layout) for individual in individuals]
-        job = Job(genomes, seeds, range(count), scaling, self.scoring.discount, details=details)
-        if is_training:
-            job.moments, job.details = self._tracks_observations, self.scoring.needs_details
-            job.max_steps = self.scoring.training_steps or math.inf
-        with self._lock:
-            rollout = self.engine.play(job) if count else Rollout.blank(job, 0)
-        return rollout.by_individual(len(individuals), len(seeds))
+    def _count(self, results: Results) -> None:
+        self.steps += int(results.rollout.steps.sum())
+        self.statistics.add(results.rollout)
 
 
-_STATE = ("steps", "scaling", "_seed", "_round", "_observed", "_moments")
-
-
-def _evaluator_of(function: Any) -> Evaluator | None:
+def evaluator_of(function: object) -> Evaluator | None:
     """Return the evaluator whose own `evaluate` this is. A decorated one has none."""
     while type(function) is functools.partial and not (function.args or function.keywords):
         function = function.func
-    return function.__self__ if getattr(function, "__func__", None) is Evaluator.evaluate else None
+    is_ours = isinstance(function, MethodType) and function.__func__ is Evaluator.evaluate
+    return function.__self__ if is_ours else None  # type: ignore[attr-defined]
 
 
-def _listed(individuals: Any) -> list[Any]:
+def _note(results: Results, individuals: Sequence[Weights]) -> None:
+    for individual, behaviour, scaling in zip(
+        individuals, results.behaviours, results.scalings, strict=True
+    ):
+        if type(individual) is not dict:
+            individual.behaviour, individual.scaling = behaviour, scaling  # type: ignore[union-attr]
+
+
+def _judged(evaluate: Slot, individual: Weights, conditions: Conditions) -> tuple[float, ...]:
+    token = _judging.set(conditions)
+    try:
+        return tuple(evaluate(individual))
+    finally:
+        _judging.reset(token)
+
+
+def _listed(individuals: Iterable[W]) -> list[W]:
     if isinstance(individuals, dict):
         raise UsageError("Pass a list of individuals, such as [individual], not a single one.")
     return list(individuals)

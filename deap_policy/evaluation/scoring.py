@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, is_dataclass, replace
 
 import numpy as np
 
 from deap_policy.engines.interface import Episode, Rollout
 from deap_policy.support.errors import UsageError, check_count, check_number
+from deap_policy.support.fingerprints import Code
+
+EpisodeFunction = Callable[[Episode], float | Sequence[float] | np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Score:
         max: The highest return.
         episodes: How many were played.
         merit: What a champion is chosen by, higher first: the mean, or the user's own fitness.
+        cut: How many episodes never ended, and were cut at a limit that nobody had set.
+        is_random: False if every seed gives the same episode, which was then played once.
     """
 
     mean: float
@@ -30,13 +34,8 @@ class Score:
     max: float
     episodes: int
     merit: tuple[float, ...] = field(default=(), repr=False)
-
-    @classmethod
-    def of(cls, returns: np.ndarray, merit: tuple[float, ...] = ()) -> "Score":
-        """Summarise the returns of one individual."""
-        figures = (returns.mean(), returns.std(), returns.min(), returns.max())
-        mean, std, low, high = map(float, figures)
-        return cls(mean, std, low, high, len(returns), merit)
+    cut: int = 0
+    is_random: bool = True
 
     @property
     def standard_error(self) -> float:
@@ -47,19 +46,25 @@ class Score:
         return self.mean
 
     def __str__(self) -> str:
-        return f"{self.mean:.2f} ± {self.std:.2f} (mean ± std over {self.episodes} episodes)"
+        if not self.is_random:
+            text = (
+                f"{self.mean:.2f} (one episode, as trained on: the environment has no randomness)"
+            )
+        else:
+            text = f"{self.mean:.2f} ± {self.std:.2f} (mean ± std over {self.episodes} episodes)"
+        return f"{text}; {self.cut} did not end and had to be cut" if self.cut else text
 
 
 @dataclass(frozen=True)
 class Scoring:
     """The rules that turn episodes into fitness. See `make_toolbox` for their meaning."""
 
-    discount: float
-    training_steps: int | None
-    reward_offset: float
-    fitness: Callable[[Episode], Any] | None
-    objectives: Sequence[float]
-    behaviour: Callable[[Episode], Any] | None
+    discount: float = 1.0
+    training_steps: int | None = None
+    reward_offset: float = 0.0
+    fitness: EpisodeFunction | None = None
+    objectives: Sequence[float] = (1.0,)
+    behaviour: EpisodeFunction | None = None
 
     def __post_init__(self) -> None:
         check_number("discount", self.discount, 0, 1)
@@ -88,6 +93,28 @@ class Scoring:
         is_unshaped = self.discount == 1 and self.reward_offset == 0 and self.fitness is None
         return is_unshaped and self.training_steps is None and self.objectives[0] > 0
 
+    def whole(self) -> "Scoring":
+        """Return the rules of validation: whole episodes, by the user's fitness or else raw."""
+        rules = self.unshaped() if self.fitness is None else self
+        return replace(rules, training_steps=None, behaviour=None)
+
+    def unshaped(self) -> "Scoring":
+        """Return the rules without anything that only makes training easier."""
+        return Scoring(fitness=self.fitness, objectives=self.objectives)
+
+    def settings(self) -> dict[str, object]:
+        """Return the rules, for a resumed run to be compared with."""
+        return {
+            "discount": self.discount,
+            "training_steps": self.training_steps,
+            "reward_offset": self.reward_offset,
+            "objectives": tuple(map(float, self.objectives)),
+            "fitness": _name_of(self.fitness),
+            "behaviour": _name_of(self.behaviour),
+            "the fitness function": Code(self.fitness),
+            "the behaviour function": Code(self.behaviour),
+        }
+
     def fitnesses(self, rollout: Rollout) -> np.ndarray:
         """Return [individuals, objectives]. One failed episode gives the worst possible fitness."""
         if self.fitness is None:
@@ -111,7 +138,20 @@ class Scoring:
             merits[np.isnan(merits)] = -np.inf
         else:
             merits = self.fitnesses(rollout) * self.objectives
-        return list(map(Score.of, rollout.returns, map(tuple, merits.tolist())))
+        rows = zip(rollout.returns, merits.tolist(), rollout.cut, rollout.seeded, strict=True)
+        return [
+            Score(
+                float(returns.mean()),
+                float(returns.std()),
+                float(returns.min()),
+                float(returns.max()),
+                len(returns),
+                tuple(merit),
+                int(cut.sum()),
+                bool(seeded.any() or len(seeded) > 1),
+            )
+            for returns, merit, cut, seeded in rows
+        ]
 
     def _totals(self, rollout: Rollout) -> np.ndarray:
         if not self.reward_offset:
@@ -121,7 +161,9 @@ class Scoring:
             steps = (1 - self.discount**steps) / (1 - self.discount)
         return rollout.discounted + self.reward_offset * steps
 
-    def _apply(self, function: Any, rollout: Rollout, width: int | None = None) -> np.ndarray:
+    def _apply(
+        self, function: EpisodeFunction, rollout: Rollout, width: int | None = None
+    ) -> np.ndarray:
         totals = self._totals(rollout)
         played = ~np.isnan(totals)
         episodes = map(
@@ -144,3 +186,12 @@ class Scoring:
         values = np.full((*totals.shape, found.shape[1]), np.nan)
         values[played] = found
         return values
+
+
+RAW = Scoring()
+
+
+def _name_of(function: object) -> str:
+    if is_dataclass(function) and not isinstance(function, type):
+        return repr(function)
+    return getattr(getattr(function, "func", function), "__name__", type(function).__name__)

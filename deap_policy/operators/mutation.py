@@ -3,17 +3,29 @@
 import math
 import random
 from collections.abc import Mapping
-from typing import Any
 
+from deap_policy.lineage import Lineage
 from deap_policy.operators.noise import Noise, Sigma, spread
-from deap_policy.support.errors import UsageError, check_choice, check_number
+from deap_policy.support.errors import check_choice, check_number
 from deap_policy.support.gaussian import add_noise, draw_seed, standard_noise
-from deap_policy.weights import CompactIndividual, Individual, assign, layout_of, vector_of
+from deap_policy.weights import (
+    Individual,
+    W,
+    Weights,
+    assign,
+    layout_of,
+    vector_of,
+)
 
 
 def mutSigmaNoise(
-    individual: Any, sigma: Sigma | Noise, *, layers: str = "all", centre: Any = None
-) -> tuple[Any]:
+    individual: W,
+    sigma: Sigma | Noise,
+    *,
+    layers: str = "all",
+    centre: "Weights | Noise | None" = None,
+    generator: random.Random | None = None,
+) -> tuple[W]:
     """Add Gaussian noise to an individual's weights, in place.
 
     Args:
@@ -23,6 +35,7 @@ def mutSigmaNoise(
         layers: `"all"`, or `"one"` for a single layer drawn at random.
         centre: An individual, or a `Noise` whose current centre is read. With it, the layers are
             drawn anew round the centre, and their old values do not matter.
+        generator: What to draw from, if not the `random` module.
 
     Returns:
         A tuple of the individual.
@@ -32,8 +45,8 @@ def mutSigmaNoise(
     is_per_layer = type(sigma) is not float and isinstance(sigma, Mapping)
     if not is_per_layer and not (type(sigma) is float and 0 <= sigma < math.inf):
         sigma = check_number("sigma", sigma, 0)
-    if isinstance(centre, Noise) and (centre := centre.centre) is None:
-        raise UsageError("The noise has no centre yet: set noise.centre to an individual.")
+    if isinstance(centre, Noise):
+        centre = centre.centre
 
     is_plain = layers == "all" and centre is None and not is_per_layer
     if (
@@ -41,19 +54,19 @@ def mutSigmaNoise(
         and isinstance(individual, Individual)
         and (genome := individual.genome) is not None
     ):
-        if isinstance(individual, CompactIndividual):
-            individual.genome = genome.then(draw_seed(), sigma)
+        if isinstance(genome, Lineage):
+            individual.genome = genome.then(draw_seed(generator), sigma)  # type: ignore[arg-type]
         else:
-            individual.genome = add_noise(genome, sigma, draw_seed())  # type: ignore[arg-type]
+            individual.genome = add_noise(genome, sigma, draw_seed(generator))  # type: ignore[arg-type]
         return (individual,)
 
     check_choice("layers", layers, ("all", "one"))
     layout = layout_of(individual)
-    names = random.choice(list(layout.layers.values())) if layers == "one" else None
+    names = (generator or random).choice(list(layout.layers.values())) if layers == "one" else None
     base = vector_of(individual if centre is None else centre, layout)
     if isinstance(sigma, Mapping):
-        mutant = base + spread(sigma, layout) * standard_noise(layout.size, draw_seed())
+        mutant = base + spread(sigma, layout) * standard_noise(layout.size, draw_seed(generator))
     else:
-        mutant = add_noise(base, sigma, draw_seed())
+        mutant = add_noise(base, sigma, draw_seed(generator))
     assign(individual, mutant, names)
     return (individual,)

@@ -2,66 +2,101 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from deap_policy.layout import Layout
 from deap_policy.operators.schedules import SCHEDULES, Schedule, Trend
 from deap_policy.support.errors import UsageError, check_choice, check_number, hint
+from deap_policy.support.fingerprints import Code
+from deap_policy.support.states import Part, State
 from deap_policy.weights import Individual, clone, layout_of, vector_of
 
 Sigma = float | Mapping[str, float]
 
 
-class Noise:
+class Noise(Part):
     """A sigma, the schedule that changes it, and the centre of the latest parents.
 
     Args:
         sigma: The standard deviation: one number, or one for each layer or parameter by name.
-        schedule: `"constant"`, `"annealed"`, `"adaptive"`, or a function of a `Trend`.
+        schedule: `"constant"`, `"settling"`, `"annealed"`, `"adaptive"`, or a function of a
+            `Trend`. With None, each loop takes the one that suits it.
         goal: The fitness that solves the task, if it is known.
         centre: The individual to sample round until there are parents.
 
     Attributes:
-        sigma: The current sigma. It may be set.
+        first: The sigma that a search starts with.
+        usual: The name of the schedule that holds while none is set.
+        reads: How often `sigma` has been read, which tells a loop whether its operators use it.
     """
+
+    STATE = ("_sigma", "_share", "_trend", "_members", "usual")
+
+    first: Sigma
+    _sigma: Sigma
+    _members: list[Individual]
 
     def __init__(
         self,
         sigma: Sigma,
-        schedule: str | Schedule = "adaptive",
+        schedule: str | Schedule | None = "adaptive",
         goal: float | None = None,
-        centre: Any = None,
+        centre: Individual | None = None,
     ) -> None:
-        if not callable(schedule):
-            check_choice("schedule", schedule, SCHEDULES)
-        self.schedule = schedule if callable(schedule) else SCHEDULES[schedule]()
+        self.sigma, self.schedule, self.centre = sigma, schedule, centre
         self.goal = None if goal is None else check_number("goal", goal)
-        self.sigma: Sigma
-        if isinstance(sigma, Mapping):
-            self.sigma = {name: check_number("sigma", value, 0) for name, value in sigma.items()}
-        else:
-            self.sigma = check_number("sigma", sigma, 0)
-        self._members: list[Any] = [] if centre is None else [centre]
-        self._trend: Trend | None = None
-        self._share = 1.0
+        self.reads, self.usual = 0, "constant"
+        self.restart()
 
     @property
-    def centre(self) -> Any:
+    def sigma(self) -> Sigma:
+        """The current sigma. A value that is set also becomes the first."""
+        self.reads += 1
+        return self._sigma
+
+    @sigma.setter
+    def sigma(self, sigma: Sigma) -> None:
+        if isinstance(sigma, Mapping):
+            self.first = {name: check_number("sigma", value, 0) for name, value in sigma.items()}
+        else:
+            self.first = check_number("sigma", sigma, 0)
+        self._sigma = self.first
+
+    @property
+    def schedule(self) -> Schedule:
+        """The function that changes sigma. It may be set, also by name."""
+        return self._schedule or SCHEDULES[self.usual]()
+
+    @schedule.setter
+    def schedule(self, schedule: str | Schedule | None) -> None:
+        if schedule is not None and not callable(schedule):
+            check_choice("schedule", schedule, SCHEDULES)
+            schedule = SCHEDULES[schedule]()
+        self._schedule = schedule
+
+    def restart(self) -> None:
+        """Go back to the first sigma, for a new search."""
+        self._sigma, self._share = self.first, 1.0
+        self._trend: Trend | None = None
+
+    @property
+    def centre(self) -> Individual:
         """The mean of the latest parents, as an individual. It may be set."""
         if len(self._members) > 1:  # Worked out on demand: most loops never ask.
             layout = layout_of(self._members[0])
             total = sum((vector_of(each, layout) for each in self._members), np.zeros(layout.size))
             mean = (total / len(self._members)).astype(np.float32)
             self._members = [Individual.packed(layout, mean, self._members[0].fitness.weights)]
-        return self._members[0] if self._members else None
+        if not self._members:
+            raise UsageError("The noise has no centre yet: set noise.centre to an individual.")
+        return self._members[0]
 
     @centre.setter
-    def centre(self, individual: Any) -> None:
+    def centre(self, individual: Individual | None) -> None:
         self._members = [] if individual is None else [individual]
 
-    def update(self, population: Sequence[Any], parents: Sequence[Any]) -> None:
+    def update(self, population: Sequence[Individual], parents: Sequence[Individual]) -> None:
         """Move the centre to the mean of `parents`, and let the schedule set the next sigma."""
         parents = [each for each in parents if math.isfinite(each.fitness.wvalues[0])]
         if not parents:
@@ -76,31 +111,39 @@ class Noise:
             parents=best,
             previous_parents=before.parents if before else best,
             goal=None if self.goal is None else self.goal * parents[0].fitness.weights[0],
+            best=max(each.fitness.wvalues[0] for each in parents),
+            record=max(before.best, before.record) if before else -math.inf,
         )
         share = check_number("The schedule's result", self.schedule(self._trend), 0)
         change, self._share = max(share, 1e-30) / self._share, max(share, 1e-30)
-        if isinstance(self.sigma, Mapping):
-            self.sigma = {name: value * change for name, value in self.sigma.items()}
+        if isinstance(self._sigma, Mapping):
+            self._sigma = {name: value * change for name, value in self._sigma.items()}
         else:
-            self.sigma *= change
+            self._sigma *= change
 
     def __float__(self) -> float:
-        """Return sigma, or the mean of the layers' sigmas."""
-        is_mapping = isinstance(self.sigma, Mapping)
-        return float(np.mean(list(self.sigma.values())) if is_mapping else self.sigma)  # type: ignore[union-attr,arg-type]
+        return mean_sigma(self.sigma)
 
     def __repr__(self) -> str:
-        return f"Noise(sigma={self.sigma}, schedule={self.schedule}, goal={self.goal})"
+        return f"Noise(sigma={self._sigma}, schedule={self.schedule}, goal={self.goal})"
 
-    def state_dict(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
+        """Return what a resumed run must not change."""
+        return {"sigma": self.first, "goal": self.goal, "the schedule": Code(self._schedule)}
+
+    def state_dict(self) -> dict[str, State]:
         """Return all that changes during a run."""
-        members = list(map(clone, self._members))
-        return {"sigma": self.sigma, "share": self._share, "trend": self._trend, "members": members}
+        return super().state_dict() | {"_members": list(map(clone, self._members))}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, State]) -> None:
         """Go back to a state from `state_dict`."""
-        self.sigma, self._share, self._members = state["sigma"], state["share"], state["members"]
-        self._trend = state["trend"] and Trend(*state["trend"])
+        super().load_state_dict(state)
+        self._trend = self._trend and Trend(*self._trend)
+
+
+def mean_sigma(sigma: Sigma) -> float:
+    """Return a sigma, or the mean of the layers' sigmas."""
+    return float(np.mean(list(sigma.values()))) if isinstance(sigma, Mapping) else sigma
 
 
 def spread(sigma: Mapping[str, float], layout: Layout) -> np.ndarray:
@@ -118,6 +161,6 @@ def spread(sigma: Mapping[str, float], layout: Layout) -> np.ndarray:
     return sigmas
 
 
-def _mean_score(individuals: Sequence[Any]) -> float:
+def _mean_score(individuals: Sequence[Individual]) -> float:
     scores = np.array([each.fitness.wvalues[0] for each in individuals])
     return float(scores[np.isfinite(scores)].mean())

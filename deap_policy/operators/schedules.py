@@ -1,10 +1,13 @@
 """Noise schedules: functions from a run's trend to the share of the first sigma to use next."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from deap_policy.support.errors import check_number, check_positive
+
+_SETTLED_SHARE = 0.1
 
 
 class Trend(NamedTuple):
@@ -18,6 +21,8 @@ class Trend(NamedTuple):
         parents: The average score of its best few.
         previous_parents: The same a generation earlier.
         goal: The score that solves the task, if it is known.
+        best: The best score of this generation.
+        record: The best score of those before it.
     """
 
     generation: int
@@ -27,6 +32,8 @@ class Trend(NamedTuple):
     parents: float
     previous_parents: float
     goal: float | None
+    best: float = -math.inf
+    record: float = -math.inf
 
 
 Schedule = Callable[[Trend], float]
@@ -84,8 +91,24 @@ class Adaptive:
         return min(max(share, self.floor), 2.0)
 
 
+@dataclass(frozen=True)
+class Settling:
+    """Sigma keeps its first value, and shrinks only while the best score all that there is.
+
+    That shows as a best score that exactly equals the record, on new episodes. Less noise then
+    lets the population catch up with the best, and costs them nothing.
+    """
+
+    def __call__(self, trend: Trend) -> float:
+        """Return the share of the first sigma to use next."""
+        if trend.best == trend.record and trend.parents > trend.average > trend.start:
+            return max(0.7 * trend.share, _SETTLED_SHARE)
+        return min(1.1 * trend.share, 1.0)
+
+
 SCHEDULES: dict[str, Callable[[], Schedule]] = {
     "constant": Constant,
     "annealed": Annealed,
     "adaptive": Adaptive,
+    "settling": Settling,
 }

@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from deap_policy.environments.making import Env, Environment, resolve
 from deap_policy.environments.recorded import recorded_task
-from deap_policy.evaluation.evaluator import TEST_SEEDS
+from deap_policy.evaluation.seeds import TEST_SEEDS
 from deap_policy.policies.policy import Policy, as_policy
 from deap_policy.support.errors import (
     UsageError,

@@ -1,1 +1,1 @@
-"""Configured runs, their directories, and comparisons between them."""
+"""One configured run: its settings, its directory, and the policy that it keeps."""

@@ -1,62 +1,19 @@
-"""Fills in the settings that a user left open."""
+"""The settings that a user left open: from the run that goes on, or else from the task."""
 
-import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
-from deap_policy.runs.config import Algorithm, Config
-from deap_policy.support.errors import UsageError
+from deap_policy.algorithms.interface import Profile
+from deap_policy.runs.config import MAY_CHANGE, Config
+from deap_policy.support.settings import declared
 
 _UNLIMITED = 1_000_000_000
 
-_NOISE: dict[str, Any] = {"sigma": None, "schedule": "adaptive", "anneal_rate": None}
-_ELITE: dict[str, Any] = {"parents": None, "candidates": 10, "elite_episodes": 30, "compact": False}
-_ELITE["schedule"] = "constant"  # Among a thousand, the parents are lucky, and mislead "adaptive".
-_MATING: dict[str, Any] = {"cxpb": 0.2, "mutpb": 0.5}
+# Tests play the real environment, where this many steps take a fraction of a second.
+_CHEAP_TEST_STEPS, _LEAST_TEST_EPISODES = 20_000, 40
 
-# The settings that each algorithm reads. None leaves the choice to the library function.
-ALGORITHMS: dict[Algorithm, dict[str, Any]] = {
-    "deep-ga": {"population": 1000, **_NOISE, **_ELITE},
-    "simple": {"population": 100, **_NOISE, **_MATING},
-    "cross-entropy": {
-        "population": 100,
-        **_NOISE,
-        **_MATING,
-        "parents": None,
-        "around_centre": False,
-    },
-    "novelty": {"population": 1000, **_NOISE, **_ELITE, "neighbours": 25, "reward_weight": 0.0},
-    "differential": {"population": 50, "difference_scale": 0.5, "crossover_rate": 0.9},
-    "cma-es": {"population": 64, "sigma": 0.5},
-    "sep-cma-es": {"population": 64, "sigma": 0.5},
-    "openai-es": {"population": 64, "sigma": 0.1, "learning_rate": 0.03},
-    "pgpe": {"population": 64, "sigma": None, "learning_rate": None},
-    "ars": {"population": 32, "sigma": 0.03, "learning_rate": 0.02, "parents": None},
-    "random": {"population": 100, "compact": False},
-}
-
-_ALGORITHM_SETTINGS = {name for settings in ALGORITHMS.values() for name in settings}
-
-# Their steps cost next to nothing on the compiled engine.
-_CHEAP = ("CartPole", "MountainCar", "MountainCarContinuous", "Pendulum", "Acrobot")
-
-
-def for_algorithm(config: Config, algorithm: Algorithm) -> Config:
-    """Return the config for an algorithm, without settings that were meant for another."""
-    kept = ALGORITHMS[algorithm].keys() if config.algorithm in (None, algorithm) else set()
-    dropped: dict[str, Any] = dict.fromkeys(_ALGORITHM_SETTINGS - kept)
-    return replace(config, algorithm=algorithm, **dropped)
-
-
-def check_settings_apply(config: Config, algorithms: Sequence[Algorithm]) -> None:
-    """Refuse a setting that none of the algorithms reads."""
-    known = dict.fromkeys(name for algorithm in algorithms for name in ALGORITHMS[algorithm])
-    for name in sorted(_ALGORITHM_SETTINGS - known.keys()):
-        if getattr(config, name) is not None:
-            raise UsageError(
-                f"{' or '.join(algorithms)} has no {name}: drop it, or use {', '.join(known)}."
-            )
+# Whatever else a resumed run may change, it ends as it was to, unless it is told otherwise.
+_KEPT_ENDING = ("finalists", "test_episodes")
 
 
 def generations_of(config: Config) -> int:
@@ -65,31 +22,31 @@ def generations_of(config: Config) -> int:
     return (_UNLIMITED if has_budget else 300) if config.generations is None else config.generations
 
 
-def complete(config: Config, sees_pictures: bool) -> Config:
-    """Return the config with a default for every setting that needs one."""
-    is_cheap = config.env.partition("-")[0] in _CHEAP and config.engine != "gymnasium"
-    is_cheap &= config.network in (None, "mlp") and not (config.env_kwargs or config.own_code)
-    algorithm = config.algorithm or ("deep-ga" if is_cheap or sees_pictures else "sep-cma-es")
-    own = ALGORITHMS[algorithm]
-    check_settings_apply(config, [algorithm])
-    if config.anneal_rate is not None and config.schedule not in (None, "annealed"):
-        config = replace(config, anneal_rate=None)
-    defaults: dict[str, Any] = own | {
-        "algorithm": algorithm,
-        "seed": secrets.randbelow(1_000_000),
-        "scaling": None if config.start else "none" if sees_pictures else "running",
+def as_recorded(config: Config, stored: Config | None) -> Config:
+    """Fill in what a stored run recorded, so that it goes on as it began whatever the defaults."""
+    if stored is None:
+        return config
+    fixed = [*declared(Config).keys() - MAY_CHANGE - {"start"}, *_KEPT_ENDING]
+    config = _filled(config, {name: getattr(stored, name) for name in fixed})
+    if config.algorithm != stored.algorithm:
+        return config
+    return replace(config, settings={**stored.settings, **config.settings})
+
+
+def for_task(config: Config, profile: Profile) -> Config:
+    """Fill in what follows from the cost of an episode and from the spaces."""
+    is_cheap, sees_pictures = profile.is_cheap, profile.sees_pictures
+    cheap_tests = min(1000, max(_LEAST_TEST_EPISODES, _CHEAP_TEST_STEPS // profile.episode_steps))
+    defaults = {
+        "algorithm": "deep-ga" if is_cheap or sees_pictures else "sep-cma-es",
+        "scaling": None if profile.has_start else "none" if sees_pictures else "running",
         "episodes": 1 if sees_pictures else 10 if is_cheap else 3,
         "validation_episodes": 100 if is_cheap else 20,
         "finalists": 10 if is_cheap else 3,
-        "test_episodes": 1000 if is_cheap else 100,
+        "test_episodes": cheap_tests if is_cheap else 100,
     }
-    if config.anneal_rate is not None:
-        defaults["schedule"] = "annealed"
-    if "compact" in own:
-        defaults["compact"] = sees_pictures and config.start is None
-    if "elite_episodes" in own:
-        population = config.population or own["population"]
-        defaults["sigma"] = 0.1 if is_cheap else None
-        defaults["parents"] = min(20, max(1, population // 5))
-        defaults["elite_episodes"] = min(30 if is_cheap else 3, max(1, population // 10))
-    return replace(config, **{k: v for k, v in defaults.items() if getattr(config, k) is None})
+    return _filled(config, defaults)
+
+
+def _filled(config: Config, values: Mapping[str, object]) -> Config:
+    return replace(config, **{k: v for k, v in values.items() if getattr(config, k) is None})  # type: ignore[arg-type]

@@ -5,24 +5,20 @@ import itertools
 import json
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from deap_policy.runs.config import MAY_CHANGE, Config
 from deap_policy.runs.config_file import config_bytes, read_config
+from deap_policy.runs.summary import Summary, read_summary
 from deap_policy.support.errors import UsageError
 from deap_policy.support.storage import (
     PathLike,
-    check_version,
     exclusive,
-    read_text,
     write_atomically,
 )
-
-SUMMARY_VERSION = 1
 
 
 class RunDirectory:
@@ -57,8 +53,11 @@ class RunDirectory:
         """Return the settings of the run that is here, if one is."""
         return read_config(self.config) if self.config.exists() else None
 
-    def check_claim(self, config: Config, resume: bool) -> None:
-        """Refuse a run that would overwrite files here, or falsify the run that they belong to."""
+    def check_claim(self, config: Config, resume: bool, changeable: Collection[str] = ()) -> None:
+        """Refuse a run that would overwrite files here, or falsify the run that they belong to.
+
+        `changeable` names those of the algorithm's settings that a resumed run may change.
+        """
         stored = self.stored_config()
         if stored is None:
             for file in (
@@ -77,8 +76,15 @@ class RunDirectory:
                 f"{self.path} already holds a run: continue it with `deap-policy resume`, "
                 "or choose another --out."
             )
-        if self.summary.exists() and not self.checkpoint.exists():
-            raise UsageError(f"{self.path} has results but no checkpoint: choose another --out.")
+        # A run that was killed before its first checkpoint has one row at most to lose.
+        has_rows = self.logbook.exists() and self.logbook.read_bytes().count(b"\n") > 2
+        if not self.checkpoint.exists() and (
+            has_rows or self.policy.exists() or self.summary.exists()
+        ):
+            raise UsageError(
+                f"{self.path} has results but no checkpoint, and starting over would overwrite "
+                f"them: put {self.checkpoint.name} back, or choose another --out."
+            )
         reached = self.read_summary()["generation"] if self.summary.exists() else 0
         if config.generations is not None and config.generations < reached:
             raise UsageError(
@@ -86,49 +92,50 @@ class RunDirectory:
             )
         if config.start and stored.start and filecmp.cmp(config.start, stored.start, shallow=False):
             stored = replace(stored, start=config.start)
-        for name, value in vars(config).items():
-            if name not in MAY_CHANGE and _plain(value) != _plain(then := getattr(stored, name)):
+        free = {*changeable, *MAY_CHANGE}
+        recorded, given = stored.flat(), config.flat()
+        for name, then in recorded.items():  # The checkpoint knows those that were left open.
+            if name not in free and _plain(value := given.get(name)) != _plain(then):
                 raise UsageError(
                     f"The run in {self.path} has {name} = {then!r}, and {value!r} would alter it: "
                     "keep that setting, or start a new run with another --out."
                 )
 
     @contextmanager
-    def claimed(self, config: Config, resume: bool) -> Iterator[None]:
+    def claimed(self, config: Config, resume: bool, changeable: Collection[str]) -> Iterator[None]:
         """Hold the directory for a run, and record its settings."""
         content = config_bytes(replace(config, start=config.start and self.start.name))
         self.path.mkdir(parents=True, exist_ok=True)
         with exclusive(self.path / ".lock", self.path):
-            self.check_claim(config, resume)
-            is_new = not self.config.exists()
-            if config.start and is_new:
+            self.check_claim(config, resume, changeable)
+            before = None if not self.config.exists() else self.config.read_bytes()
+            if config.start and before is None:
                 write_atomically(self.start, Path(config.start).expanduser().read_bytes())
             write_atomically(self.config, content)
+            written = self._last_written()
             try:
                 yield
             except UsageError:
-                if is_new and not self.logbook.exists():  # Let the mended command use this path.
-                    self.config.unlink()
-                    self.start.unlink(missing_ok=True)
+                if self._last_written() == written:  # Refused before work: leave it as it was.
+                    self._withdraw(before)
                 raise
 
-    def write_summary(self, summary: Mapping[str, Any]) -> None:
-        """Write `summary.json`, which marks the run as finished."""
-        plain = json.loads(json.dumps(summary), parse_constant=lambda _: None)  # JSON has no NaN.
-        text = json.dumps({"format": SUMMARY_VERSION, **plain}, indent=2, ensure_ascii=False)
-        write_atomically(self.summary, f"{text}\n".encode())
-
-    def read_summary(self) -> dict[str, Any]:
+    def read_summary(self) -> Summary:
         """Return the contents of `summary.json`."""
-        try:
-            summary = json.loads(read_text(self.summary))
-            check_version(self.summary, summary["format"], SUMMARY_VERSION)
-        except (json.JSONDecodeError, KeyError, TypeError) as error:
-            raise UsageError(f"{self.summary} is damaged: delete it and resume the run.") from error
-        return summary
+        return read_summary(self.summary)
+
+    def _last_written(self) -> int | None:
+        return self.logbook.stat().st_mtime_ns if self.logbook.exists() else None
+
+    def _withdraw(self, earlier_config: bytes | None) -> None:
+        if earlier_config is None:
+            self.config.unlink()
+            self.start.unlink(missing_ok=True)
+        else:
+            write_atomically(self.config, earlier_config)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """Return a value as a file gives it back: with lists for tuples."""
     return json.loads(json.dumps(value, default=str))
 

@@ -1,12 +1,20 @@
 """What can be done with a saved run or policy: continue it, or score it."""
 
+import shlex
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from deap_policy.runs.config import Config
 from deap_policy.runs.directory import RunDirectory
 from deap_policy.support.errors import UsageError
+
+if TYPE_CHECKING:
+    from deap_policy.environments.making import Env
+    from deap_policy.evaluation.scoring import Score
+    from deap_policy.policies.policy import Policy
+    from deap_policy.support.storage import PathLike
 
 
 def config_to_resume(path: Path) -> Config:
@@ -23,18 +31,33 @@ def config_to_resume(path: Path) -> Config:
     return replace(config, workers=workers, env="" if ":" in config.env else config.env)
 
 
-def evaluate_policy(policy: Any, env: Any = None, *, episodes: int = 100, **options: Any) -> Any:
-    """Return a `Policy`'s `Score` on the first test episodes.
+def command_to_resume(config: Config, path: Path) -> str:
+    """Return what to type to continue a run, with all that `config_to_resume` leaves out."""
+    if config.own_code:
+        return f"run the same script with --out {shlex.quote(str(path))}"
+    words = ["deap-policy", "resume", str(path)]
+    words += ["--env", config.env] * (":" in config.env)
+    words += ["--workers", str(config.workers)] * isinstance(config.workers, str)
+    return shlex.join(words)
+
+
+def evaluate_policy(
+    policy: "Policy | PathLike",
+    env: "str | Callable[..., Env] | None" = None,
+    *,
+    episodes: int = 100,
+    **options: Any,
+) -> "Score":
+    """Return a `Policy`'s `Score` on the first test episodes of the real environment.
 
     Args:
         policy: The policy, or its path.
         env: An id, class or factory; by default the environment that it was trained in.
         episodes: How many episodes to play.
-        **options: Arguments of `make_toolbox`, such as `workers`, `engine` or `max_steps`.
+        **options: Arguments of `make_toolbox`, such as `workers` or `max_steps`.
     """
     from deap_policy.environments.recorded import recorded_task
     from deap_policy.policies.policy import as_policy
-    from deap_policy.support.seeding import globals_kept
     from deap_policy.toolbox import make_toolbox
 
     policy = as_policy(policy)
@@ -42,11 +65,12 @@ def evaluate_policy(policy: Any, env: Any = None, *, episodes: int = 100, **opti
     options = {
         "env_kwargs": kwargs,
         "max_steps": max_steps,
+        "seed": 0,
+        "engine": "gymnasium",
         "action_noise": policy.blueprint.action_noise,
     } | options
-    with globals_kept():
-        toolbox = make_toolbox(env, start=policy, **options)
-        try:
-            return toolbox.test(toolbox.noise.centre, episodes)
-        finally:
-            toolbox.close()
+    toolbox = make_toolbox(env, start=policy, **options)
+    try:
+        return toolbox.test(toolbox.noise.centre, episodes)
+    finally:
+        toolbox.close()

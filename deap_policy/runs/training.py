@@ -1,29 +1,35 @@
 """`train`: a configured run, from its opening lines to its directory of results."""
 
-import platform
-from collections.abc import Mapping
-from dataclasses import asdict, replace
-from importlib import metadata
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 
-import numpy as np
-
-from deap_policy.environments.making import Environment, resolve
-from deap_policy.evaluation.evaluator import TEST_SEEDS
-from deap_policy.policies.spaces import is_image
+from deap_policy.algorithms.hosts import Host
+from deap_policy.algorithms.loop import Callback, Controls, Loop, as_callbacks, closing_line
+from deap_policy.algorithms.records import Table
+from deap_policy.algorithms.stopping import (
+    Stop,
+    stop_after_seconds,
+    stop_after_steps,
+    stop_at_average,
+    stop_at_best,
+    stop_without_improvement,
+)
+from deap_policy.evaluation.scoring import Score
 from deap_policy.reports.logbooks import LogbookWriter, save_logbook
 from deap_policy.reports.watching import TensorBoardWriter
 from deap_policy.runs.config import Config
-from deap_policy.runs.config_file import checked
-from deap_policy.runs.defaults import complete, generations_of
+from deap_policy.runs.defaults import generations_of
 from deap_policy.runs.directory import RunDirectory
 from deap_policy.runs.keeper import Keeper
-from deap_policy.runs.recipes import loop_for, stops_for, toolbox_for
-from deap_policy.support.errors import UsageError, check_count, check_number
+from deap_policy.runs.planning import make_plan
+from deap_policy.runs.progress import ProgressTable
+from deap_policy.runs.saved import command_to_resume
+from deap_policy.runs.summary import Summary, versions, write_summary
+from deap_policy.support.deap_types import Logbook, Slot
+from deap_policy.support.errors import UsageError
+from deap_policy.support.signals import terminating_gently
 from deap_policy.support.storage import PathLike
-
-_LIBRARIES = ("deap_policy", "deap", "gymnasium", "numba", "numpy", "torch")
+from deap_policy.weights import Individual
 
 
 def train(
@@ -32,8 +38,10 @@ def train(
     *,
     resume: bool = True,
     verbose: bool = True,
-    **own: Any,
-) -> dict[str, Any]:
+    callbacks: Sequence[Callback] = (),
+    operators: Mapping[str, Slot] | None = None,
+    **own: object,
+) -> Summary:
     """Run a config, and write its run directory.
 
     Args:
@@ -41,100 +49,147 @@ def train(
         out: The directory; by default a new one under `runs`.
         resume: Whether a run of the same settings that is already in `out` is continued. Any other
             run there is refused.
-        verbose: Whether to print the opening lines, the generation table and the result.
+        verbose: Whether to print the opening lines, the table and the result.
+        callbacks: Functions of (population, logbook), called after each generation's validation.
+        operators: Functions to register in the toolbox, by slot, such as `{"mutate": mine}`.
         **own: Arguments of `make_toolbox` that no file can hold, such as `env=MyEnv` or
             `network=MyModule()`. Such a run is resumed by making this call again.
 
     Returns:
         The contents of `summary.json`, and the run's `directory`.
     """
-    directory = None if out is None else RunDirectory(out)
-    config = settle(config, directory, own)
-    if directory is not None:
-        directory.check_claim(config, resume)
-    stops = stops_for(config)
-    toolbox = toolbox_for(config, own)
-    try:
-        start = None
-        if config.start or "start" in own:
-            start = toolbox.clone(toolbox.noise.centre)
-            start.scaling = toolbox.evaluator.scaling and np.array(toolbox.evaluator.scaling)
-        loop = loop_for(config, toolbox)
-        goal = toolbox.environment.threshold if config.goal is None else config.goal
-        keeper = Keeper(toolbox, elite_is_first=config.elite_episodes is not None, start=start)
-        if goal is not None and config.stop_when_solved:
-            stops.append(keeper.stop_at(goal))
-        directory = directory or RunDirectory.new(config)
-        callbacks: list[Any] = [keeper, _Progress(directory)]
+    run = Run(config, out, own | {"callbacks": callbacks, "operators": operators}, resume)
+    return run.carry_out(verbose)
+
+
+class Run:
+    """A plan, its directory, and the keeper of its best policy."""
+
+    def __init__(
+        self, config: Config, out: PathLike | None, own: Mapping[str, object], resume: bool = True
+    ) -> None:
+        directory, self._resume = None if out is None else RunDirectory(out), resume
+        if directory is not None and not resume:
+            directory.check_claim(config, resume)
+        plan = make_plan(config, directory, own)
+        self.config, self.toolbox, self.algorithm = plan.config, plan.toolbox, plan.algorithm
+        config = self.config
+        self.goal = self.toolbox.environment.threshold if config.goal is None else config.goal
+        self.keeper = Keeper(
+            self.toolbox, self.algorithm, self.goal if config.stop_when_solved else None
+        )
+        self._stops = [*_stops_for(config), self.keeper.stop()]
+        self._callbacks = as_callbacks(own.get("callbacks"))
+        self._out = directory
+
+    def carry_out(self, verbose: bool, concludes: bool = True) -> Summary:
+        """Search, then choose, save and test a policy. Whatever breaks in, the best is saved."""
+        config, loop = self.config, Loop(self.algorithm, Host(self.toolbox))
+        say: Callable[[str], object] = (lambda text: print(text, flush=True)) if verbose else str
+        with ExitStack() as stack:
+            stack.callback(self.toolbox.close)
+            stack.enter_context(terminating_gently())
+            stack.enter_context(loop.started())
+            directory = self.directory = self._out or RunDirectory.new(config)
+            stack.enter_context(
+                directory.claimed(config, self._resume, self.algorithm.changeable())
+            )
+            say(self._opening())
+            try:
+                self._search(loop, verbose)
+                summary = self._conclude(loop, say) if concludes else directory.read_summary()
+            except BaseException as error:
+                is_unfinished = directory.checkpoint.exists() and not directory.summary.exists()
+                if is_unfinished and self.keeper.best is not None:
+                    self.toolbox.policy(self.keeper.best).save(directory.policy)
+                if isinstance(error, KeyboardInterrupt | SystemExit):
+                    print(f"Interrupted. To continue: {command_to_resume(config, directory.path)}")
+                raise
+        summary["directory"] = directory.path
+        return summary
+
+    def _opening(self) -> str:
+        size = f", population {self.algorithm.population}" if self.algorithm.population else ""
+        lines = self.toolbox.description | {
+            "algorithm": f"{self.config.algorithm}{size}, episodes {self.toolbox.episodes}",
+            "goal": "none" if self.goal is None else f"a return of {self.goal:g}",
+            "directory": str(self.directory.path),
+        }
+        return "".join(f"{name:<12} {text}\n" for name, text in lines.items())
+
+    def _search(self, loop: Loop, verbose: bool) -> None:
+        config, directory = self.config, self.directory
+        callbacks: list[Callback] = [self.keeper, *self._callbacks, _Progress(directory)]
         if config.tensorboard:
             callbacks.append(TensorBoardWriter(directory.path / "tensorboard"))
-        with directory.claimed(config, resume):
-            if verbose:
-                _print_opening(config, toolbox, directory)
-            toolbox.notice = None
-            try:
-                controls = {
-                    "stop": stops,
-                    "callbacks": callbacks,
-                    "checkpoint": directory.checkpoint,
-                }
-                population, logbook = loop(ngen=generations_of(config), verbose=verbose, **controls)
-                if logbook.interrupted:  # In a notebook, the loop returns instead of raising.
-                    raise KeyboardInterrupt
-            except (KeyboardInterrupt, SystemExit):
-                if keeper.best is not None:
-                    toolbox.policy(keeper.best).save(directory.policy)
-                again = (
-                    "run the same script with --out" if config.own_code else "deap-policy resume"
-                )
-                print(f"Interrupted. To continue: {again} {directory.path}")
-                raise
-            summary = _conclude(config, toolbox, keeper, population, logbook, goal, directory)
-    finally:
-        toolbox.close()
-    if verbose:
-        test = summary["test"]
-        print(
-            f"Test score: {test['mean']:.2f} ± {test['std']:.2f} over {test['episodes']} episodes."
+        controls = Controls(stop=self._stops, callbacks=callbacks, checkpoint=directory.checkpoint)
+        table = ProgressTable(self.keeper) if config.table == "progress" else Table()
+        loop.run(generations_of(config), controls, table if verbose else None)
+        if loop.logbook.interrupted:  # In a notebook, the loop returns instead of raising.
+            raise KeyboardInterrupt
+
+    def _conclude(self, loop: Loop, say: Callable[[str], object]) -> Summary:
+        from deap_policy.reports.plots import new_axes, plot_logbook, save_plot
+
+        config, directory, keeper, logbook = self.config, self.directory, self.keeper, loop.logbook
+        save_logbook(logbook, directory.logbook)
+        say(
+            f"Validating the last generation's best, on {config.validation_episodes} episodes each."
         )
-        print(f"Saved the policy, Logbook, plot and summary in {directory.path}")
-    return summary | {"directory": directory.path}
-
-
-def settle(config: Config, directory: RunDirectory | None, own: Mapping[str, Any]) -> Config:
-    """Return the config checked and complete, with the seed of any run that it continues."""
-    if not isinstance(config, Config):
-        raise UsageError(
-            f'config must be a Config, such as Config(env="CartPole-v1"), not {config!r}.'
+        keeper.hold_final(loop.population, logbook, config.finalists or 1)
+        if keeper.best is None or keeper.score is None:
+            raise UsageError(
+                "Every policy failed its episodes: look for NaN in rewards and observations."
+            )
+        directory.summary.unlink(missing_ok=True)
+        self.toolbox.policy(keeper.best).save(directory.policy)
+        say("Testing the winner in the real environment.")
+        test = self.toolbox.test(keeper.best, config.test_episodes or 1)
+        ax = plot_logbook(
+            logbook, new_axes(), goal=self.goal if logbook.goal is None else logbook.goal
         )
-    config = checked(vars(config))
-    if config.start is not None and Path(config.start).expanduser().is_dir():
-        config = replace(config, start=str(RunDirectory(config.start).policy))
-    own_code = tuple(sorted(own.keys() - {"workers"}))
-    if missing := [name for name in config.own_code if name not in own_code]:
-        raise UsageError(
-            f"This run has its own {', '.join(missing)}: run its script again instead."
+        ax.set_title(f"{config.env}: {config.algorithm}, seed {config.seed}", parse_math=False)
+        save_plot(ax, directory.plot)
+        summary = self._summary(logbook, keeper.score, test)
+        write_summary(directory.summary, summary)
+        say(closing_line(logbook, bool(summary["solved"])))
+        outcome = (
+            ""
+            if self.goal is None
+            else f" The goal of {self.goal:g} is {'' if summary['solved'] else 'not '}met."
         )
-    if not config.env and "env" not in own:
-        raise UsageError("No environment is set: name one, such as CartPole-v1.")
-    environment = environment_of(config, own)
-    sees_pictures = is_image(environment.observation_space)
-    config = replace(config, env=config.env or environment.name, own_code=own_code)
-    if config.seed is None and directory is not None and (stored := directory.stored_config()):
-        config = replace(config, seed=stored.seed)
-    config = complete(config, sees_pictures)
-    check_count("generations", generations_of(config), 0)
-    check_count("population", config.population, 2)
-    check_count("finalists", config.finalists)
-    check_count("test_episodes", config.test_episodes, most=len(TEST_SEEDS))
-    check_number("goal", config.goal or 0)
-    return config
+        say(f"Test score: {test}.{outcome}")
+        say(f"Saved the policy, Logbook, plot and summary in {directory.path}")
+        return summary
 
-
-def environment_of(config: Config, own: Mapping[str, Any]) -> Environment:
-    """Return a run's environment."""
-    given: dict[str, Any] = vars(config) | {"wrappers": ()} | dict(own)
-    return resolve(given["env"], given["env_kwargs"], given["wrappers"], given["max_steps"])
+    def _summary(self, logbook: Logbook, validation: Score, test: Score) -> Summary:
+        steps_to_goal, seconds_to_goal = self.keeper.first_reached(self.goal)
+        return {
+            "env": self.config.env,
+            "algorithm": self.algorithm.title(),
+            "seed": self.toolbox.seed,
+            "parameters": self.toolbox.evaluator.layout.size,
+            "engine": self.toolbox.engine,
+            "test": {
+                "mean": test.mean,
+                "std": test.std,
+                "min": test.min,
+                "max": test.max,
+                "episodes": test.episodes,
+                "cut": test.cut,
+                "is_random": test.is_random,
+            },
+            "validation": validation.mean,
+            "goal": self.goal,
+            "solved": None if self.goal is None else test.mean >= self.goal,
+            "stop_reason": logbook.stop_reason,
+            "generation": int(logbook[-1]["gen"]),
+            "steps": self.toolbox.evaluator.steps,
+            "seconds": logbook[-1]["seconds"],
+            "steps_to_goal": steps_to_goal,
+            "seconds_to_goal": seconds_to_goal,
+            "versions": versions(),
+        }
 
 
 class _Progress(LogbookWriter):
@@ -144,63 +199,17 @@ class _Progress(LogbookWriter):
         super().__init__(directory.logbook)
         self._summary = directory.summary
 
-    def __call__(self, population: Any, logbook: Any) -> None:
+    def __call__(self, population: Sequence[Individual], logbook: Logbook) -> None:
         self._summary.unlink(missing_ok=True)
         super().__call__(population, logbook)
 
 
-def _print_opening(config: Config, toolbox: Any, directory: RunDirectory) -> None:
-    algorithm = f"{config.algorithm}, population {config.population}, episodes {config.episodes}"
-    for name, text in {
-        **toolbox.description,
-        "algorithm": algorithm,
-        "directory": directory.path,
-    }.items():
-        print(f"{name:<12} {text}")
-    print(flush=True)
-
-
-def _conclude(
-    config: Config,
-    toolbox: Any,
-    keeper: Keeper,
-    population: list[Any],
-    logbook: Any,
-    goal: float | None,
-    directory: RunDirectory,
-) -> dict[str, Any]:
-    from deap_policy.reports.plots import new_axes, plot_logbook, save_plot
-
-    save_logbook(logbook, directory.logbook)
-    keeper.hold_final(population, logbook, config.finalists or 1)
-    if keeper.score is None:
-        raise UsageError(
-            "Every policy failed its episodes: look for NaN in rewards and observations."
-        )
-    toolbox.policy(keeper.best).save(directory.policy)
-    test = toolbox.test(keeper.best, config.test_episodes)
-    ax = plot_logbook(logbook, new_axes(), goal=goal if logbook.goal is None else logbook.goal)
-    ax.set_title(f"{config.env}: {config.algorithm}, seed {config.seed}", parse_math=False)
-    save_plot(ax, directory.plot)
-    steps_to_goal, seconds_to_goal = keeper.first_reached(goal)
-    summary = {
-        "env": config.env,
-        "algorithm": config.algorithm,
-        "seed": config.seed,
-        "parameters": toolbox.evaluator.layout.size,
-        "engine": toolbox.engine,
-        "test": {name: value for name, value in asdict(test).items() if name != "merit"},
-        "validation": keeper.score.mean,
-        "goal": goal,
-        "solved": None if goal is None else test.mean >= goal,
-        "stop_reason": logbook.stop_reason,
-        "generation": logbook[-1]["gen"],
-        "steps": toolbox.evaluator.steps,
-        "seconds": logbook[-1]["seconds"],
-        "steps_to_goal": steps_to_goal,
-        "seconds_to_goal": seconds_to_goal,
-        "versions": {"python": platform.python_version()}
-        | {n: metadata.version(n) for n in _LIBRARIES},
-    }
-    directory.write_summary(summary)
-    return summary
+def _stops_for(config: Config) -> list[Stop]:
+    conditions: list[tuple[Callable[..., Stop], float | None]] = [
+        (stop_at_average, config.stop_average),
+        (stop_at_best, config.stop_best),
+        (stop_without_improvement, config.stop_patience),
+        (stop_after_steps, config.stop_steps),
+        (stop_after_seconds, config.stop_seconds),
+    ]
+    return [condition(value) for condition, value in conditions if value is not None]

@@ -19,9 +19,9 @@ from deap_policy.support.jit import kernel
 Vector = NDArray[np.float32]
 
 
-def draw_seed() -> int:
-    """Draw a noise seed from the global generator, which DEAP's own operators use too."""
-    return random.getrandbits(63)
+def draw_seed(generator: random.Random | None = None) -> int:
+    """Draw a noise seed; by default from the global generator, as DEAP's operators do."""
+    return (generator or random).getrandbits(63)
 
 
 def add_noise(base: Vector, sigma: float, seed: int) -> Vector:

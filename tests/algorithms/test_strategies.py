@@ -28,12 +28,12 @@ def two_pairs(centre=(1, 0), scores=(10, 2, 3, 5)):
 
 
 def test_openai_es():
-    strategy = dp.OpenAIES(individual([1, 0]), 0.5, 4, learning_rate=0.1, weight_decay=0.25)
+    strategy = dp.OpenAIES(individual([1, 0]), 0.5, 4, learning_rate=0.1, weight_decay=0.125)
     strategy.update(two_pairs())
-    # (1 * (1, 0) - 1/3 * (1, 2)) / (4 * 0.5) - 0.25 * (1, 0) = (1/12, -1/3); Adam starts by signs.
+    # (1 * (1, 0) - 1/3 * (1, 2)) / 4 - 0.125 * (1, 0) = (1/24, -1/6); Adam starts by signs.
     assert strategy.mean == pytest.approx([1.1, -0.1])
     strategy.update(two_pairs(strategy.mean, (1, 1, 1, 1)))
-    first, second = np.array([1 / 12, -1 / 3]), np.array([-0.275, 0.025])
+    first, second = np.array([1 / 24, -1 / 6]), np.array([-0.1375, 0.0125])
     moment = (0.09 * first + 0.1 * second) / 0.19
     spread = np.sqrt((0.000999 * first**2 + 0.001 * second**2) / 0.001999)
     assert strategy.mean == pytest.approx([1.1, -0.1] + 0.1 * moment / spread)
@@ -110,13 +110,24 @@ def test_differential_evolution(crossover):
 
 @pytest.mark.parametrize("kind", [dp.CMAES, dp.SeparableCMAES, dp.OpenAIES, dp.PGPE, dp.ARS])
 def test_deaps_own_loop_runs_each_strategy(kind):
-    toolbox = cartpole()
-    strategy = kind(toolbox.individual(), 0.2, 32)
-    before = toolbox.evaluate(strategy.centre)
+    toolbox = base.Toolbox()
+    toolbox.register("evaluate", lambda each: (-float(each["w"] @ each["w"]),))
+    strategy = kind(individual([0.6, -0.6, 0.6]), 0.2, 32)
     toolbox.register("generate", strategy.generate)
     toolbox.register("update", strategy.update)
-    algorithms.eaGenerateUpdate(toolbox, 40, verbose=False)
-    assert toolbox.evaluate(strategy.centre)[0] > max(100, before[0])
+    algorithms.eaGenerateUpdate(toolbox, 100, verbose=False)
+    assert toolbox.evaluate(strategy.centre)[0] > -0.1  # It starts at -1.08.
+
+
+@pytest.mark.parametrize("kind", [dp.CMAES, dp.SeparableCMAES])
+@pytest.mark.parametrize("sign", [1, -1], ids=["an endless slope", "an exact optimum"])
+def test_cma_es_neither_overflows_nor_collapses(kind, sign):
+    toolbox = base.Toolbox()
+    toolbox.register("evaluate", lambda each: (sign * float(each["w"].double().abs().sum()),))
+    kind(individual([0.1, 0.2, 0.3, 0.4]), 0.5, 32).register(toolbox)
+    population, logbook = dp.eaGenerateUpdate(toolbox, 250, verbose=False)
+    assert not any(logbook.select("failed"))
+    assert 1e-15 < np.ptp([each["w"].numpy() for each in population], axis=0).max() < 100
 
 
 def test_what_cannot_work_is_refused():

@@ -12,7 +12,7 @@ from tests.helpers import cartpole
 @pytest.mark.parametrize("kind", [lambda packed: packed, dict])
 def test_crossover_is_a_true_swap_of_some_whole_layers(hidden, kind):
     toolbox, patterns = cartpole(hidden=hidden), set()
-    for _ in range(200):
+    for _ in range(20 * 2 ** (len(hidden) + 1)):
         parents = [toolbox.mutate(each)[0] for each in toolbox.population(2)]
         a, b = given = [kind(toolbox.clone(each)) for each in parents]
         assert all(x is y for x, y in zip(dp.cxLayerSwap(a, b), given, strict=True))

@@ -32,7 +32,8 @@ def test_a_config_as_people_save_it():
         ("hidden = 32", "a list"),
         ('algorithm = "cma"', "'cma-es'"),
         ("env = CartPole-v1", "line 1"),
-        ("format = 2", "upgrade"),
+        ("format = 3", "upgrade"),
+        ("# nothing yet", "has no settings"),
     ],
 )
 def test_a_faulty_config_gets_the_cause(text, message):

@@ -5,7 +5,6 @@ import signal
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 import gymnasium as gym
 import numpy as np
@@ -13,8 +12,8 @@ import pytest
 from scipy import stats
 
 import deap_policy as dp
+from deap_policy.algorithms.registry import BUILT_IN
 from deap_policy.cli import main
-from deap_policy.runs.config import Algorithm
 from deap_policy.runs.config_file import config_bytes
 from tests.helpers import Echo, Mixed, play, python, timeless
 
@@ -56,7 +55,7 @@ def test_a_run_directory_is_complete_and_its_score_true():
     )
 
 
-@pytest.mark.parametrize("algorithm", get_args(Algorithm))
+@pytest.mark.parametrize("algorithm", BUILT_IN)
 def test_a_moved_run_resumes_as_if_unbroken(algorithm):
     config = replace(SMALL, algorithm=algorithm)
     dp.train(config, "whole")

@@ -1,11 +1,18 @@
 """Augmented random search."""
 
-from typing import Any
+from typing import Annotated
 
 import numpy as np
 
 from deap_policy.algorithms.strategies.mirrored import Mirrored
+from deap_policy.algorithms.strategies.strategy import (
+    LearningRate,
+    Population,
+    Sigma,
+)
 from deap_policy.support.errors import check_count, check_positive
+from deap_policy.support.settings import Setting
+from deap_policy.weights import Individual
 
 
 class ARS(Mirrored):
@@ -16,24 +23,20 @@ class ARS(Mirrored):
         centre += learning_rate * sum((r_i+ - r_i-) * e_i) / (top * std of their returns)
 
     With a toolbox made with `scaling="running"` this is V2-t of Mania, Guy and Recht, "Simple
-    random search provides a competitive approach to reinforcement learning".
-
-    Args:
-        centre: The individual to start from. The publication starts a linear policy at zero.
-        sigma: The spread of the samples.
-        lambda_: The population size: twice the number of directions.
-        learning_rate: The step size.
-        top: How many directions count; by default half of them.
+    random search provides a competitive approach to reinforcement learning". Each pair of
+    samples is one direction, and the publication starts a linear policy at zero.
     """
 
     def __init__(
         self,
-        centre: Any,
-        sigma: float = 0.03,
-        lambda_: int = 32,
+        centre: Individual,
+        sigma: Sigma = 0.03,
+        lambda_: Population = 32,
         *,
-        learning_rate: float = 0.02,
-        top: int | None = None,
+        learning_rate: LearningRate = 0.02,
+        top: Annotated[
+            int | None, Setting("How many directions count; by default half.", name="parents")
+        ] = None,
     ) -> None:
         directions = check_count("lambda_", lambda_, 2) // 2
         self.learning_rate = check_positive("learning_rate", learning_rate)

@@ -3,30 +3,32 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from deap_policy.algorithms.strategies.strategy import Strategy
+from deap_policy.algorithms.strategies.strategy import (
+    Strategy,
+)
 from deap_policy.support.errors import UsageError, check_count
 from deap_policy.support.threads import one_thread
+from deap_policy.weights import Individual
 
 
 class Mirrored(Strategy, ABC):
     """Samples centre + offset and centre - offset side by side. A subclass adds `_learn`."""
 
-    def __init__(self, centre: Any, sigma: Any, lambda_: int, **settings: Any) -> None:
+    def __init__(self, centre: Individual, sigma: float, lambda_: int, **settings: float) -> None:
         if check_count("lambda_", lambda_, 2) % 2:
             raise UsageError(f"Samples come in pairs: make the population even, not {lambda_}.")
         super().__init__(centre, sigma, int(lambda_), **settings)
 
-    def generate(self) -> list[Any]:
+    def generate(self) -> list[Individual]:
         """Return a new population."""
         offsets = self._normals(self.lambda_ // 2) * np.asarray(self.sigma, np.float32)
         mean = self.mean.astype(np.float32)
         return self._individuals(mean + signed for each in offsets for signed in (each, -each))
 
-    def update(self, population: Sequence[Any]) -> None:
+    def update(self, population: Sequence[Individual]) -> None:
         """Learn from a scored population, in the order in which it was generated."""
         vectors = self._vectors(population)
         ahead, behind = vectors[0::2], vectors[1::2]

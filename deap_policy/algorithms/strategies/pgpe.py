@@ -1,13 +1,18 @@
 """Policy gradients with parameter-based exploration."""
 
 import math
-from typing import Any
+from typing import Annotated
 
 import numpy as np
 
 from deap_policy.algorithms.strategies.mirrored import Mirrored, centred_ranks
+from deap_policy.algorithms.strategies.strategy import (
+    SIGMA,
+    Population,
+)
 from deap_policy.support.errors import check_number, check_positive
-from deap_policy.weights import layout_of
+from deap_policy.support.settings import Setting
+from deap_policy.weights import Individual, layout_of
 
 # In units of the maximum speed: the length of a typical offset, and the step of the centre.
 _RADIUS, _CENTRE_RATE = 15, 0.75
@@ -26,27 +31,30 @@ class PGPE(Mirrored):
     Sehnke et al., "Parameter-exploring Policy Gradients"; Toklu, Liskowski and Srivastava,
     "ClipUp: A Simple and Powerful Optimizer for Distribution-based Policy Evolution".
 
-    Args:
-        centre: The individual to start from.
-        sigma: The first spread of every weight. By default offsets are 15 times `max_speed` long.
-        lambda_: The population size, which is even.
-        max_speed: The longest step of the centre. By default it follows from `sigma` by the same
-            rule, or is 0.3 if neither is given.
-        momentum: The share of the velocity that is kept.
-        sigma_rate: The learning rate of the sigmas.
+    Either of `sigma` and `max_speed` follows from the other, so that offsets are 15 times
+    `max_speed` long. With neither, `max_speed` is 0.3.
     """
 
     STATE = (*Mirrored.STATE, "velocity")
 
+    sigma: np.ndarray  # type: ignore[assignment]
+
     def __init__(
         self,
-        centre: Any,
-        sigma: float | None = None,
-        lambda_: int = 64,
+        centre: Individual,
+        sigma: Annotated[float | None, SIGMA] = None,
+        lambda_: Population = 64,
         *,
-        max_speed: float | None = None,
-        momentum: float = 0.9,
-        sigma_rate: float = 0.1,
+        max_speed: Annotated[
+            float | None,
+            Setting("The longest step of the centre.", (0.02, 1), name="learning_rate"),
+        ] = None,
+        momentum: Annotated[
+            float, Setting("The share of the velocity that is kept.", (0.5, 0.95))
+        ] = 0.9,
+        sigma_rate: Annotated[
+            float, Setting("The learning rate of the sigmas.", (0.01, 0.3))
+        ] = 0.1,
     ) -> None:
         size = layout_of(centre).size
         sigma_per_speed = _RADIUS / math.sqrt(size)
@@ -58,8 +66,12 @@ class PGPE(Mirrored):
         sigma = check_positive(
             "sigma", self.max_speed * sigma_per_speed if sigma is None else sigma
         )
-        super().__init__(centre, np.full(size, sigma), lambda_, **vars(self))
-        self.velocity = np.zeros(size)
+        super().__init__(centre, sigma, lambda_, **vars(self))
+        self.sigma, self.velocity = np.full(size, sigma), np.zeros(size)
+
+    def __float__(self) -> float:
+        """Return the mean of the sigmas."""
+        return float(self.sigma.mean())
 
     def _learn(self, offsets: np.ndarray, scores: np.ndarray) -> None:
         ranks = centred_ranks(scores)

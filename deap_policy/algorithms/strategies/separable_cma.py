@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from deap_policy.algorithms.generation import best_first
-from deap_policy.algorithms.strategies.cma import population_size
-from deap_policy.algorithms.strategies.strategy import Strategy
+from deap_policy.algorithms.strategies.cma import Samples, population_size, tamed
+from deap_policy.algorithms.strategies.strategy import (
+    Sigma,
+    Strategy,
+)
 from deap_policy.support.errors import check_positive
 from deap_policy.support.threads import one_thread
-from deap_policy.weights import layout_of
+from deap_policy.weights import Individual, layout_of
 
 
 class SeparableCMAES(Strategy):
@@ -26,7 +28,7 @@ class SeparableCMAES(Strategy):
 
     STATE = (*Strategy.STATE, "variances", "sigma_path", "variance_path", "updates")
 
-    def __init__(self, centre: Any, sigma: float = 0.5, lambda_: int | None = None) -> None:
+    def __init__(self, centre: Individual, sigma: Sigma = 0.5, lambda_: Samples = None) -> None:
         n = layout_of(centre).size
         super().__init__(centre, check_positive("sigma", sigma), population_size(lambda_, n))
         self.variances = np.ones(n)
@@ -44,13 +46,13 @@ class SeparableCMAES(Strategy):
         self._c_variance = min(1, (n + 2) / 3 * (rank_one / mu + (1 - 1 / mu) * rank_mu))
         self._expected_length = math.sqrt(n) * (1 - 1 / (4 * n) + 1 / (21 * n**2))
 
-    def generate(self) -> list[Any]:
+    def generate(self) -> list[Individual]:
         """Return a new population."""
         spread = self.sigma * np.sqrt(self.variances)
         return self._individuals(self.mean + spread * self._normals(self.lambda_))
 
     @one_thread()
-    def update(self, population: Sequence[Any]) -> None:
+    def update(self, population: Sequence[Individual]) -> None:
         """Learn from a scored population."""
         mu, c_sigma, c_path = self._mu, self._c_sigma, self._c_path
         steps = (
@@ -70,4 +72,5 @@ class SeparableCMAES(Strategy):
 
         seen = self.variance_path**2 / mu + (1 - 1 / mu) * (self._weights @ steps**2)
         self.variances = (1 - self._c_variance) * self.variances + self._c_variance * seen
-        self.sigma *= math.exp(c_sigma / self._damping * (length - 1))
+        sigma = self.sigma * math.exp(min(1, c_sigma / self._damping * (length - 1)))
+        self.sigma = tamed(sigma, math.sqrt(self.variances.max()), self._first_sigma)

@@ -1,0 +1,1 @@
+"""Algorithms that carry a population from one generation to the next."""
