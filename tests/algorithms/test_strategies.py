@@ -1,17 +1,17 @@
 """Each update against a case worked by hand from its publication's equations."""
 
 import math
+import random
 
+import cma
 import numpy as np
 import pytest
 import torch
-from deap import algorithms, base, cma, creator
+from deap import algorithms, base
 
 import deap_policy as dp
-from tests.helpers import cartpole
-
-creator.create("Most", base.Fitness, weights=(1.0,))
-creator.create("Vector", list, fitness=creator.Most)
+from deap_policy.algorithms.strategies.covariance import Gaussian
+from deap_policy.support.threads import one_thread
 
 
 def individual(values, score=None):
@@ -62,20 +62,53 @@ def test_ars(top, step):
     assert strategy.mean == pytest.approx([1, 0] + 0.1 * step)
 
 
-def test_cma_es_is_deaps():
-    ours, stock = dp.CMAES(individual([1, 0]), 0.5, 4), cma.Strategy([1, 0], 0.5, lambda_=4)
-    population = two_pairs()
-    vectors = [creator.Vector(each["w"].tolist()) for each in population]
-    for vector, each in zip(vectors, population, strict=True):
-        vector.fitness.values = each.fitness.values
-    ours.update(population)
-    stock.update(vectors)
-    first = math.log(2.5) / (math.log(2.5) + math.log(1.25))
-    assert ours.mean == pytest.approx(
-        first * np.array([1.5, 0]) + (1 - first) * np.array([0.5, -1])
+def ellipsoid(size):
+    """A rotated bowl whose axes differ a hundredfold, with its least value 0 at 0."""
+    rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(size, size)))[0]
+    return lambda x: float(np.sum((np.logspace(0, 2, size) * (rotation @ x)) ** 2))
+
+
+def evaluations_of_ours(cost, size, samples, target, seed):
+    random.seed(seed)
+    gaussian, count = Gaussian(np.ones(size), 0.5), 0
+    while cost(gaussian.mean) > target:
+        gaussian.learn(np.array(sorted(gaussian.sample(samples), key=cost)))
+        count += samples
+    return count
+
+
+@one_thread()
+def evaluations_of_pycma(cost, size, samples, target, seed):
+    options = {"popsize": samples, "seed": seed + 1, "verbose": -9}
+    strategy = cma.CMAEvolutionStrategy(np.ones(size), 0.5, options)
+    while cost(strategy.mean) > target:
+        asked = strategy.ask()
+        strategy.tell(asked, list(map(cost, asked)))
+    return strategy.countevals
+
+
+@pytest.mark.parametrize(
+    ("size", "samples", "target"), [(10, 10, 1e-6), (20, 64, 1e-6), (210, 64, 5e4)]
+)
+def test_cma_es_learns_as_much_per_sample_as_pycma(size, samples, target):
+    task = (ellipsoid(size), size, samples, target)
+    ours, theirs = (
+        np.mean([count(*task, seed) for seed in range(3)])
+        for count in (evaluations_of_ours, evaluations_of_pycma)
     )
-    assert pytest.approx(stock.C) == ours.deap.C
-    assert ours.sigma == pytest.approx(stock.sigma)
+    assert ours < 1.15 * theirs
+
+
+def test_cma_es_restarts_and_keeps_its_best_centre():
+    toolbox = base.Toolbox()
+    toolbox.register("evaluate", lambda each: (-float((each["w"].double() - 1).square().sum()),))
+    strategy = dp.CMAES(individual([0, 0]), 0.5, 8)
+    strategy.register(toolbox)
+    _, logbook = dp.eaGenerateUpdate(
+        toolbox, 500, stop=lambda _, log: log[-1]["evals"] > 8, verbose=False
+    )
+    assert (logbook[-1]["evals"], logbook[-1]["sigma"]) == (16, 0.5)
+    assert strategy.centre["w"].tolist() == pytest.approx([1, 1], abs=1e-4)
 
 
 def test_separable_cma_es():

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from deap_policy.algorithms.generation import best_first
-from deap_policy.algorithms.strategies.cma import Samples, population_size, tamed
+from deap_policy.algorithms.strategies.cma import Samples, population_size
+from deap_policy.algorithms.strategies.covariance import tamed
 from deap_policy.algorithms.strategies.strategy import (
     Sigma,
     Strategy,
