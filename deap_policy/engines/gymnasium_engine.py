@@ -3,31 +3,40 @@
 import copy
 import weakref
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from math import ceil, isfinite
-from typing import Any, NamedTuple
+from typing import NamedTuple, SupportsFloat
 
+import cloudpickle
 import numpy as np
 
 from deap_policy.engines.interface import Job, Rollout, Task
-from deap_policy.environments.making import PLAIN_WRAPPERS, Env
-from deap_policy.environments.probing import blamed_on
+from deap_policy.environments import memory
+from deap_policy.environments.generators import Info, drew_nothing, entropy_from_random, seeded
+from deap_policy.environments.instances import Instances
+from deap_policy.environments.making import Env, without_checks
+from deap_policy.environments.state import State, differences, shared_state
+from deap_policy.environments.trials import blamed_on
 from deap_policy.policies.actor import Actor
+from deap_policy.policies.spaces import Action, Observation
 from deap_policy.support import progress
+from deap_policy.support.errors import EpisodeError, UsageError
 from deap_policy.support.gaussian import Vector
 from deap_policy.support.jit import kernel
-from deap_policy.support.seeding import (
-    GENERATORS_LOCK,
-    drawn_since,
-    global_state,
-    globals_kept,
-    restore_globals,
-)
+from deap_policy.support.seeding import GENERATORS_LOCK, drawn_since, global_state, restore_globals
 from deap_policy.support.threads import one_thread
 
 SLOTS = 16
 _LONGEST_LAST_OBSERVATION = 512
+_OVERTIME = 20  # So many times the limit.
+_VETERAN_EVERY, _REPLAY_EVERY = 16, 64  # In episodes.
+
+
+def last_stride(inputs: int) -> int:
+    """Return how many of an observation's values make one of `Rollout.last`."""
+    return ceil(inputs / _LONGEST_LAST_OBSERVATION)
 
 
 class _Waiting(NamedTuple):
@@ -47,15 +56,28 @@ class _Game:
     slot: int
     seed: int
     env: Env
-    step: Any
+    step: Callable[[Action], tuple[Observation, SupportsFloat, bool, bool, Info]]
     total: float = 0.0
     discounted: float = 0.0
     weight: float = 1.0
     steps: int = 0
 
 
+class _Sample(NamedTuple):
+    """An episode to replay, and the number of episodes played at which that is due."""
+
+    job: Job
+    returns: np.ndarray
+    shared: State
+    due: int
+
+
 class GymnasiumEngine:
-    """Steps real environments, which it keeps from one job to the next where that is safe."""
+    """Steps real environments, which it keeps from one job to the next where that is safe.
+
+    Trial episodes are short and aimless, so a user's own environment stays under watch. Where it
+    shows a new habit, the engine allows for that and plays the job again.
+    """
 
     name = "gymnasium"
     description = "the environment's own step"
@@ -64,14 +86,17 @@ class GymnasiumEngine:
 
     def __init__(self, task: Task) -> None:
         self._task, self._environment, self.habits = task, task.environment, task.habits
-        blueprint = task.blueprint
-        self._actor = Actor(blueprint, SLOTS)
-        self._idle: list[Env] = []
-        weakref.finalize(self, _close_all, self._idle)
+        self._actor = Actor(task.blueprint, SLOTS)
+        self._pools: dict[str, Instances] = {}
+        weakref.finalize(self, _close_all, self._pools)
         self._moments = np.zeros((self._actor.slots, 2, self._actor.inputs.shape[1]))
-        self._stride = ceil(self._actor.inputs.shape[1] / _LONGEST_LAST_OBSERVATION)
+        self._stride = last_stride(self._actor.inputs.shape[1])
+        self._may_ignore_seed = not (task.habits.uses_seed or task.blueprint.action_noise)
+        self._played = 0
+        self._sample: _Sample | None = None
+        self._any_instance: Env | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["GymnasiumEngine"], tuple[Task]]:
         return GymnasiumEngine, (replace(self._task, habits=self.habits),)
 
     def audit(self, job: Job) -> None:
@@ -79,45 +104,128 @@ class GymnasiumEngine:
 
     def play(self, job: Job) -> Rollout:
         """Return one record for each episode in the job's span."""
-        rollout = Rollout.blank(job, self._actor.inputs.shape[1], self._stride)
+        if not self.habits.is_stock and self._any_instance is None:
+            with self._environment.make() as self._any_instance:
+                pass
         with one_thread():
-            if self.habits.independent:
-                with GENERATORS_LOCK:
-                    before = global_state()
-                self._play_together(job, _episodes(job, self._actor.slots), rollout)
-                with GENERATORS_LOCK:
-                    if not drawn_since(before):
-                        return rollout
-                    # The environment draws from the global generators; the trials did not see it.
-                    restore_globals(before)
-                self.habits = self.habits._replace(independent=False)
-                return self.play(job)
-            for episode in _episodes(job, self._actor.slots):
-                with globals_kept(seed=episode.seed):
-                    self._play_together(job, iter([episode]), rollout)
+            try:
+                rollout = self._play(job, self._pool_for(job))
+                if self.habits.repeats and not self.habits.is_stock and job.span:
+                    if not self._still_repeats(job, rollout):
+                        return self.play(job)
+                    self._exercise_veteran(job)
+                    self._played += len(job.span)
+            finally:
+                if self.habits.exclusive:  # Another toolbox may need its one instance next.
+                    self.close()
         return rollout
 
     def close(self) -> None:
         """Close the environments."""
-        _close_all(self._idle)
+        _close_all(self._pools)
 
-    def _play_together(self, job: Job, waiting: Iterator[_Waiting], rollout: Rollout) -> None:
-        actor, see = self._actor, self._actor.see
-        limit, discount = min(self._environment.max_steps, job.max_steps), job.discount
+    def _pool_for(self, job: Job) -> Instances:
+        kind, options = "with options" if job.options else "plain", dict(job.options or {})
+        pool = self._pools.get(kind)
+        if pool is None or cloudpickle.dumps(pool.options) != cloudpickle.dumps(options):
+            if self.habits.exclusive:
+                self.close()
+            elif pool is not None:
+                pool.close()
+            pool = self._pools[kind] = Instances(self._environment, self.habits, options)
+        return pool
+
+    def _play(self, job: Job, pool: Instances) -> Rollout:
+        rollout = Rollout.blank(job, self._actor.inputs.shape[1], self._stride)
+        if not self.habits.independent:
+            for episode in _episodes(job, self._actor.slots):
+                self._play_alone(job, episode, pool, rollout)
+            return rollout
+        with GENERATORS_LOCK:
+            before, shared = global_state(), self._shared()
+        with entropy_from_random():
+            self._play_together(job, _episodes(job, self._actor.slots), pool, rollout)
+        with GENERATORS_LOCK:
+            if not (drawn_since(before) or (shared and shared != self._shared())):
+                return rollout
+            restore_globals(before)  # The instances share something that the trials did not see.
+        self._change_habits(independent=False)
+        return self._play(job, self._pool_for(job))
+
+    def _play_alone(self, job: Job, episode: _Waiting, pool: Instances, rollout: Rollout) -> None:
+        with seeded(episode.seed):
+            before = global_state() if self._may_ignore_seed else None
+            self._play_together(job, iter([episode]), pool, rollout)
+            rollout.seeded[episode.number] |= before is None or drawn_since(before)
+
+    def _shared(self) -> State:
+        return {} if self._any_instance is None else shared_state(self._any_instance)
+
+    def _change_habits(self, **changes: bool) -> None:
+        self.habits = self.habits._replace(**changes)  # type: ignore[arg-type]
+        self.close()
+        self._pools.clear()
+
+    def _still_repeats(self, job: Job, rollout: Rollout) -> bool:
+        """Now and then, replay an earlier episode. That finds memory wherever it is kept."""
+        sample = self._sample
+        if sample is not None and self._played + len(job.span) >= sample.due:
+            again = self._play(sample.job, self._pool_for(sample.job))
+            if not np.array_equal(again.returns, sample.returns, equal_nan=True):
+                if moved := differences(sample.shared, self._shared()):
+                    raise memory.refusal(self._environment.name, moved)
+                was_careful = not (self.habits.reusable or self.habits.independent)
+                self._change_habits(reusable=False, independent=False, repeats=not was_careful)
+                self._sample = None
+                return False
+            sample = None
+        if sample is None and not job.overtime:
+            due = self._played + len(job.span) + _REPLAY_EVERY
+            first = job.part(0, 1)
+            first = replace(first, genomes=[np.array(first.genomes[0])], details=False)
+            first.options = copy.deepcopy(job.options)
+            self._sample = _Sample(first, rollout.returns[:1].copy(), self._shared(), due)
+        return True
+
+    def _exercise_veteran(self, job: Job) -> None:
+        """Replay a few episodes in an instance that keeps its counts, to see if they raise a level.
+
+        The scores come from instances that are as good as new, in which no level would ever rise.
+        """
+        if job.options or self.habits.exclusive or not self._pool_for(job).keeps_count:
+            return
+        if "veteran" not in self._pools:
+            self._pools["veteran"] = Instances(self._environment, self.habits, forgets=False)
+        for number in range(-self._played % _VETERAN_EVERY, len(job.span), _VETERAN_EVERY):
+            part = job.part(number, number + 1)
+            unused = Rollout.blank(part, self._actor.inputs.shape[1], self._stride)
+            for episode in _episodes(part, self._actor.slots):
+                try:
+                    self._play_alone(part, episode, self._pools["veteran"], unused)
+                except memory.Remembers:
+                    raise
+                except (EpisodeError, UsageError):  # It was never meant to be used twice.
+                    return
+
+    def _play_together(
+        self, job: Job, waiting: Iterator[_Waiting], pool: Instances, rollout: Rollout
+    ) -> None:
+        actor, see, discount = self._actor, self._actor.see, job.discount
+        limit = min(self._limit(job), job.max_steps)
         games: list[_Game] = []
         queue: list[_Waiting] = []
         free: list[int] = []
-        while True:
-            ended = [game.env for game in games if game.slot in free]
-            if not self.habits.reusable:
-                _close_all(ended)
-            self._idle.extend(ended)
-            games = [game for game in games if game.slot not in free]
-            self._refill(job, games, queue, waiting)
-            if not games:
-                return
-            live, free, game = np.array([game.slot for game in games]), [], games[0]
-            try:
+        game: _Game | None = None
+        try:
+            while True:
+                for game in games:
+                    if game.slot in free:
+                        pool.release(game.env)
+                games = [game for game in games if game.slot not in free]
+                self._refill(pool, games, queue, waiting)
+                if not games:
+                    return
+                live, free, game = np.array([game.slot for game in games]), [], games[0]
                 while not free:
                     if job.moments:
                         _add_moments(actor.inputs, live, self._moments)
@@ -127,23 +235,35 @@ class GymnasiumEngine:
                             free.append(game.slot)
                             continue
                         observation, reward, terminated, truncated, info = game.step(action)
-                        see(game.slot, observation)
                         reward = float(reward.item() if type(reward) is np.ndarray else reward)
                         game.total += reward
                         game.discounted += game.weight * reward
                         game.weight *= discount
                         game.steps += 1
                         if terminated or truncated or game.steps >= limit or not isfinite(reward):
-                            self._record(game, (observation, info), job, rollout)
+                            has_ended = terminated or truncated
+                            self._record(game, observation, info, has_ended, job, rollout)
                             free.append(game.slot)
-            except Exception:
-                _close_all([each.env for each in games])
-                with blamed_on(game.seed):
-                    raise
-            progress.advance(len(free) / len(job.seeds))
+                        else:
+                            see(game.slot, observation)
+                if pool is not self._pools.get("veteran"):
+                    progress.advance(len(free) / len(job.seeds))
+        except BaseException:
+            for each in games:
+                each.env.close()
+            with blamed_on(game.seed) if game else nullcontext():
+                raise
+
+    def _limit(self, job: Job) -> int:
+        has_overtime = job.overtime and self._environment.has_default_limit
+        return self._environment.max_steps * (_OVERTIME if has_overtime else 1)
 
     def _refill(
-        self, job: Job, games: list[_Game], queue: list[_Waiting], waiting: Iterator[_Waiting]
+        self,
+        pool: Instances,
+        games: list[_Game],
+        queue: list[_Waiting],
+        waiting: Iterator[_Waiting],
     ) -> None:
         """Start the episodes whose slots are free, and queue a few of those whose slots are not."""
         busy, slots = {game.slot for game in games}, self._actor.slots
@@ -153,39 +273,46 @@ class GymnasiumEngine:
                 return
             if episode.slot in busy:
                 queue.append(episode)
-            else:
-                busy.add(episode.slot)
-                games.append(self._start(episode, job.options))
-
-    def _start(self, episode: _Waiting, options: Mapping[str, object] | None) -> _Game:
-        index, slot, seed, weights = episode
-        with blamed_on(seed):
-            env: Any = self._idle.pop() if self._idle else self._environment.make()
-            whole = env
-            while type(env) in PLAIN_WRAPPERS:  # They only cost time: the limit is kept here.
-                env = env.env
+                continue
+            index, slot, seed, weights = episode
+            env, observation = pool.start(seed)
+            games.append(_Game(index, slot, seed, env, without_checks(env).step))
+            busy.add(slot)
             self._actor.start(slot, weights, seed)
-            self._actor.see(
-                slot, env.reset(seed=seed, **({"options": dict(options)} if options else {}))[0]
-            )
-        self._moments[slot] = 0
-        return _Game(index, slot, seed, whole, env.step)
+            self._actor.see(slot, observation)
+            self._moments[slot] = 0
 
-    def _record(self, game: _Game, ending: tuple[Any, Any], job: Job, rollout: Rollout) -> None:
-        index = game.index
+    def _record(
+        self,
+        game: _Game,
+        observation: Observation,
+        info: Info,
+        has_ended: bool,
+        job: Job,
+        rollout: Rollout,
+    ) -> None:
+        index, environment = game.index, self._environment
+        # No action is taken on the last observation, so it may be anything, such as None.
+        with suppress(UsageError):
+            self._actor.see(game.slot, observation)
         rollout.steps[index] = game.steps
         rollout.last[index] = self._actor.inputs[game.slot, :: self._stride]
         if isfinite(game.total):
             rollout.returns[index], rollout.discounted[index] = game.total, game.discounted
+        if environment.has_default_limit and not has_ended:
+            rollout.cut[index] = game.steps >= self._limit(job)
+        if self._may_ignore_seed:
+            rollout.seeded[index] = bool(job.options) or not drew_nothing(game.env, game.seed)
         if job.moments:
             rollout.moments[index] = self._moments[game.slot]
         if job.details:  # The environment may reuse both objects.
+            ending = (observation[0] if environment.action_mask else observation, info)
             rollout.details[index, 0], rollout.details[index, 1] = copy.deepcopy(ending)
 
 
-def _close_all(envs: list[Env]) -> None:
-    while envs:
-        envs.pop().close()
+def _close_all(pools: dict[str, Instances]) -> None:
+    for pool in pools.values():
+        pool.close()
 
 
 def _episodes(job: Job, slots: int) -> Iterator[_Waiting]:
@@ -206,7 +333,7 @@ def _episodes(job: Job, slots: int) -> Iterator[_Waiting]:
 
 
 @kernel()
-def _add_moments(inputs: Any, live: Any, moments: Any) -> None:
+def _add_moments(inputs: np.ndarray, live: np.ndarray, moments: np.ndarray) -> None:
     for slot in live:
         for index in range(inputs.shape[1]):
             value = np.float64(inputs[slot, index])

@@ -29,6 +29,7 @@ class Job:
         details: Whether to record `Rollout.details`.
         max_steps: Where to end episodes, if before the environment's limit.
         options: The `options` of `env.reset`, which a curriculum sets.
+        overtime: Whether episodes may go on far past a limit that nobody had set.
     """
 
     genomes: Sequence[Genome]
@@ -40,6 +41,7 @@ class Job:
     details: bool = False
     max_steps: float = math.inf
     options: Mapping[str, object] | None = None
+    overtime: bool = False
 
     def part(self, start: int, stop: int) -> "Job":
         """Return the job of some of these episodes, which carries only the genomes they need."""

@@ -80,7 +80,8 @@ def check_environment(
     report = Report(environment.name)
     try:
         blueprint = design(environment.observation_space, environment.action_space)
-        task = Task(environment, blueprint, probe(environment, blueprint), dynamics)
+        habits = probe(environment, blueprint)
+        task = Task(habits.applied_to(environment), blueprint, habits, dynamics)
         _note_habits(task, report)
         for kind in ENGINES.values():
             try:

@@ -1,30 +1,31 @@
 """From what a user calls an environment to a way of making it in any process."""
 
-import copy
-import importlib
 import json
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs import registration
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from deap_policy.environments import atari
-from deap_policy.policies.spaces import Space
+from deap_policy.environments.generators import Reseeding, seeded
+from deap_policy.environments.masks import WithMask
+from deap_policy.environments.names import Wrap, find_spec, find_wrapper, short_id, wrapper_name
+from deap_policy.environments.state import Env as Env
+from deap_policy.policies.actions import mask_size
+from deap_policy.policies.spaces import Description, Space
 from deap_policy.support.errors import (
     UsageError,
     check_count,
-    hint,
     import_extra,
     missing_extra,
     one_line,
 )
-from deap_policy.support.seeding import globals_kept
 
-Env = gym.Env[Any, Any]
+# An id such as "CartPole-v1" or "module:Id", an `Env` class, or a function that makes one.
+EnvSource = str | Callable[..., Env]
 
 DEFAULT_MAX_STEPS = 1000
 
@@ -46,102 +47,151 @@ class Environment:
         max_steps: The engines end an episode here, if it has not ended by itself.
         threshold: The return at which the environment counts as solved, if it has one.
         makeup: The wrappers and arguments that an instance shows, to tell two tasks apart.
-        has_default_limit: Whether neither the user nor a `TimeLimit` set `max_steps`.
+        has_default_limit: Whether neither the user nor a `TimeLimit` set `max_steps`. Trial
+            episodes then settle it: see `Habits.applied_to`.
+        wrapper_names: The names of the user's wrappers, if each of them has one.
+        action_mask: Whether instances give (observation, mask) in place of each observation.
+        reseeds: Whether instances are wrapped in `Reseeding`.
     """
 
     name: str
-    source: Any
-    kwargs: Mapping[str, Any]
-    wrappers: Sequence[Callable[[Env], Env]]
+    source: registration.EnvSpec | Callable[..., Env]
+    kwargs: Mapping[str, object]
+    wrappers: Sequence[Wrap]
     observation_space: Space
     action_space: Space
     max_steps: int
     threshold: float | None = None
     makeup: Sequence[str] = ()
     has_default_limit: bool = False
+    wrapper_names: Sequence[str] | None = ()
+    action_mask: bool = False
+    reseeds: bool = False
 
-    def make(self, **kwargs: Any) -> Env:
+    def make(self, **kwargs: object) -> Env:
         """Return a new instance."""
-        kwargs = {**self.kwargs, **kwargs}
-        with globals_kept(seed=0):  # Whatever a constructor draws, all instances come out alike.
-            if isinstance(self.source, registration.EnvSpec):
-                if "mujoco" in str(self.source.entry_point):
-                    _route_mujoco_warnings()
-                elif atari.is_game(self.source):
-                    atari.silence_banner()
-                env = gym.make(self.source, disable_env_checker=True, **kwargs)
-            else:
-                env = self.source(**kwargs)
-            for wrapper in self.wrappers:
-                env = wrapper(env)
-        return env
+        env = _build(self.source, {**self.kwargs, **kwargs}, self.wrappers)
+        env = Reseeding(env) if self.reseeds else env
+        return WithMask(env) if self.action_mask else env
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Description:
         """Return plain data from which `resolve` can make it again; no id if that needs code."""
         try:
             kwargs = json.loads(json.dumps(dict(self.kwargs)))
         except (TypeError, ValueError):
             kwargs = None
-        wrappers = [wrapper for wrapper in self.wrappers if wrapper is not atari.preprocess]
-        is_plain = isinstance(self.source, registration.EnvSpec) and not wrappers
+        has_id = isinstance(self.source, registration.EnvSpec) and kwargs is not None
         return {
             "name": self.name,
-            "id": self.name if is_plain and kwargs is not None else None,
+            "id": short_id(self.name) if has_id else None,
             "kwargs": kwargs,
+            "wrappers": None if self.wrapper_names is None else list(self.wrapper_names),
             "max_steps": self.max_steps,
+            "has_default_limit": self.has_default_limit,
         }
 
 
 def resolve(
-    env: Any,
-    kwargs: Mapping[str, Any] | None = None,
-    wrappers: Sequence[Callable[[Env], Env]] = (),
+    env: EnvSource,
+    kwargs: Mapping[str, object] | None = None,
+    wrappers: Sequence[Wrap | str] = (),
     max_steps: int | None = None,
+    action_mask: bool = False,
 ) -> Environment:
-    """Return the environment that an id, class or factory names."""
+    """Return the environment that an id, class or factory names. See `make_toolbox`."""
     if max_steps is not None:
         max_steps = check_count("max_steps", max_steps)
-    if not isinstance(wrappers, list | tuple) or not all(map(callable, wrappers)):
+    if not isinstance(wrappers, list | tuple) or not all(
+        callable(wrapper) or isinstance(wrapper, str) for wrapper in wrappers
+    ):
         raise UsageError(
-            "wrappers must be a list of functions or classes that take an environment."
+            "wrappers must be a list of names, or of functions or classes that take an environment."
         )
-    kwargs, wrappers, default_steps = dict(kwargs or {}), tuple(wrappers), DEFAULT_MAX_STEPS
-    source = env
+    wraps = [find_wrapper(each) if isinstance(each, str) else each for each in wrappers]
+    names = [name for each in wrappers if (name := wrapper_name(each))]
+    kwargs, default_steps = dict(kwargs or {}), DEFAULT_MAX_STEPS
+    source: registration.EnvSpec | Callable[..., Env]
     if isinstance(env, str):
-        source = _find_spec(env)
+        source = find_spec(env)
         if "max_episode_steps" in kwargs:
-            max_steps = max_steps or check_count("max_steps", kwargs["max_episode_steps"])
-            del kwargs["max_episode_steps"]
+            own_limit = kwargs.pop("max_episode_steps")
+            max_steps = max_steps or check_count("max_steps", own_limit)
         source.max_episode_steps = max_steps or source.max_episode_steps
-        if atari.takes_preprocessing(source, kwargs, bool(wrappers)):
+        if atari.is_game(source):
+            default_steps = atari.MAX_STEPS
+        if atari.takes_preprocessing(source, kwargs, bool(wraps)):
             source.kwargs.update(frameskip=1, obs_type="grayscale")  # Colour would go unused.
-            wrappers, default_steps = (atari.preprocess, *wrappers), atari.MAX_STEPS
+            wraps.insert(0, atari.preprocess)
             source.max_episode_steps = None  # It would count frames, not steps.
     elif isinstance(env, gym.Env) or not callable(env):
+        _check_single(env)
         raise UsageError(
             "env must be an id, an Env class or a function that returns a new environment, "
             f"such as lambda: gym.make(...), not {env!r}."
         )
-    unknown = Space()
-    draft = Environment(str(env), source, kwargs, wrappers, unknown, unknown, default_steps)
-    instance = _first_instance(draft)
-    instance.close()
-    limit = min(
-        (w._max_episode_steps for w in chain(instance) if type(w) is TimeLimit), default=None
-    )
+    else:
+        source = env
+    with _first_instance(str(env), source, kwargs, wraps) as instance:
+        spec, limit = instance.unwrapped.spec, _time_limit(instance)
+        own_name = spec.id if spec and spec.id else type(instance.unwrapped).__name__
+        name = env if isinstance(env, str) else own_name
+        observation_space, action_space = _spaces(instance, name)
     if not isinstance(env, str) and limit and max_steps and max_steps > limit:
         raise UsageError(
             f"max_steps={max_steps} is past the environment's own limit of {limit} steps: "
             "raise max_episode_steps where you make it."
         )
-    spec, steps = instance.unwrapped.spec, max_steps or limit or default_steps
-    name = env if isinstance(env, str) else spec.id if spec else type(instance.unwrapped).__name__
-    threshold = _threshold(instance, max_steps or limit)
+    if action_mask:
+        mask_size(action_space)
     makeup = [type(wrapper).__name__ for wrapper in chain(instance)]
     makeup += [f"{k}={v!r}" for k, v in _arguments(spec).items() if " at 0x" not in repr(v)]
-    known = (threshold, makeup, not (max_steps or limit))
-    spaces = (instance.observation_space, instance.action_space)
-    return Environment(name, source, kwargs, wrappers, *spaces, steps, *known)
+    return Environment(
+        name,
+        source,
+        kwargs,
+        tuple(wraps),
+        observation_space,
+        action_space,
+        max_steps=max_steps or limit or default_steps,
+        threshold=_threshold(instance, max_steps or limit),
+        makeup=makeup,
+        has_default_limit=not (max_steps or limit),
+        wrapper_names=tuple(names) if len(names) == len(wrappers) else None,
+        action_mask=action_mask,
+    )
+
+
+def _build(
+    source: registration.EnvSpec | Callable[..., Env], kwargs: Description, wrappers: Sequence[Wrap]
+) -> Env:
+    with seeded(0):  # Whatever a constructor draws, all instances come out alike.
+        if isinstance(source, registration.EnvSpec):
+            if "mujoco" in str(source.entry_point):
+                _route_mujoco_warnings()
+            elif atari.is_game(source):
+                atari.silence_banner()
+            env = gym.make(source, disable_env_checker=True, **kwargs)
+        else:
+            env = source(**kwargs)
+        for wrapper in wrappers:
+            env = wrapper(env)
+    return env
+
+
+def _time_limit(env: Env) -> int | None:
+    """Return the lowest limit. A subclass with a `step` of its own may mean anything by it."""
+    limits = (w for w in chain(env) if isinstance(w, TimeLimit) and type(w).step is TimeLimit.step)
+    return min((int(wrapper._max_episode_steps) for wrapper in limits), default=None)
+
+
+def _spaces(env: Env, name: str) -> tuple[Space, Space]:
+    for attribute in ("observation_space", "action_space"):
+        if not isinstance(found := getattr(env, attribute, None), gym.Space):
+            raise UsageError(
+                f"The {attribute} of {name} is {'missing' if found is None else type(found)}: set "
+                f"self.{attribute} to one of gymnasium.spaces in its constructor."
+            )
+    return env.observation_space, env.action_space
 
 
 def _threshold(env: Env, max_steps: int | None) -> float | None:
@@ -157,15 +207,22 @@ def _threshold(env: Env, max_steps: int | None) -> float | None:
     )
 
 
-def _arguments(spec: registration.EnvSpec | None) -> dict[str, Any]:
+def _arguments(spec: registration.EnvSpec | None) -> Description:
     return {k: v for k, v in sorted(spec.kwargs.items()) if k != "render_mode"} if spec else {}
 
 
-def chain(env: Env) -> Iterator[Any]:
+def chain(env: Env) -> Iterator[Env]:
     """Yield the wrappers of an environment, from the outside in."""
     while isinstance(env, gym.Wrapper):
         yield env
         env = env.env
+
+
+def without_checks(env: Env) -> Env:
+    """Return what is inside any plain wrappers, which only cost time if the caller keeps count."""
+    while isinstance(env, gym.Wrapper) and type(env) in PLAIN_WRAPPERS:
+        env = env.env
+    return env
 
 
 def is_plain(env: Env) -> bool:
@@ -173,52 +230,70 @@ def is_plain(env: Env) -> bool:
     return all(type(wrapper) in PLAIN_WRAPPERS for wrapper in chain(env))
 
 
-def _find_spec(env_id: str) -> registration.EnvSpec:
-    module, _, name = env_id.strip().rpartition(":")
-    if module:
-        try:
-            importlib.import_module(module)
-        except ImportError as error:
-            raise UsageError(f"Cannot import {module!r} ({error}): check PYTHONPATH.") from error
-    atari.register_games(name)
+def _first_instance(
+    name: str,
+    source: registration.EnvSpec | Callable[..., Env],
+    kwargs: Description,
+    wrappers: Sequence[Wrap],
+) -> Env:
     try:
-        namespace, base, version = registration.parse_env_id(name)
-    except gym.error.Error:
-        namespace, base, version = None, name, None
-    if (latest := registration.find_highest_version(namespace, base)) is not None:
-        newest = registration.get_env_id(namespace, base, latest)
-        name = newest if version is None else name
-        # Gymnasium keeps some retired ids registered, with an entry point that only raises.
-        entry = getattr(gym.registry.get(name), "entry_point", None)
-        if entry is None or getattr(entry, "__name__", "").startswith("_raise"):
-            raise UsageError(f"{name} is retired or does not exist: use {newest}.")
-    if name not in gym.registry:
-        advice = hint(name, list(gym.registry)) or " gymnasium.pprint_registry() lists the ids."
-        raise UsageError(f"There is no environment {name!r}.{advice}")
-    # Workers have not run the user's `register` calls, so the spec must stand by itself.
-    spec: Any = copy.copy(gym.registry[name])
-    spec.kwargs = dict(spec.kwargs)
-    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
-        spec.entry_point = registration.load_env_creator(spec.entry_point)
-    return spec
-
-
-def _first_instance(environment: Environment) -> Env:
-    try:
-        instance = environment.make()
+        env = _build(source, kwargs, [_checked, *map(_explaining, wrappers)])
+    except UsageError:
+        raise
     except (gym.error.DependencyNotInstalled, ImportError) as error:
         for extra, mark in (("box2d", "box2d"), ("atari", "opencv")):
             if mark in str(error).lower():
-                raise missing_extra(environment.name, extra) from error
-        raise UsageError(f"Cannot make {environment.name}: {one_line(error)}") from error
+                raise missing_extra(name, extra) from error
+        raise UsageError(f"Cannot make {name}: {one_line(error)}") from error
     except (TypeError, ValueError, LookupError, AssertionError) as error:
-        if not environment.kwargs and "argument" not in str(error):
+        if not kwargs and "argument" not in str(error):
             raise
         reason = f"{type(error).__name__}: {one_line(error).partition(' was raised')[0]}"
         raise UsageError(f"Cannot make the environment ({reason}): check env_kwargs.") from error
-    if not isinstance(instance, gym.Env):
-        raise UsageError(f"env must give a gymnasium.Env, but it gave {type(instance)}.")
-    return instance
+    return env
+
+
+def _explaining(wrapper: Wrap) -> Wrap:
+    def wrap(env: Env) -> Env:
+        try:
+            return _checked(wrapper(env))
+        except UsageError:
+            raise
+        except (TypeError, ValueError, LookupError, AssertionError, AttributeError) as error:
+            raise UsageError(
+                f"Cannot apply the wrapper {getattr(wrapper, '__name__', wrapper)} "
+                f"({one_line(error)[:160]}): if it needs arguments, write a function that takes "
+                "the environment and wraps it, and pass that or name it as module:function."
+            ) from error
+
+    return wrap
+
+
+def _checked(env: object) -> Env:
+    _check_single(env)
+    if not isinstance(env, gym.Env):
+        raise UsageError(
+            f"The environment must be a gymnasium.Env, not {type(env)}: derive it from that class, "
+            "or wrap one for the old Gym in shimmy.GymV21CompatibilityV0."
+        )
+    return env
+
+
+def _check_single(env: object) -> None:
+    """Refuse several environments in one, or one for several agents, known by their interfaces."""
+    kinds = {kind.__name__ for kind in type(env).__mro__}
+    if kinds & {"VectorEnv", "VecEnv"}:
+        raise UsageError(
+            "This is a vector environment, and episodes are batched for you: pass the id or class "
+            "of a single one, and set workers= for more processes."
+        )
+    if kinds & {"AECEnv", "ParallelEnv", "MultiAgentEnv"} or (
+        not isinstance(env, gym.Env) and "possible_agents" in dir(env)
+    ):
+        raise UsageError(
+            "This is a multi-agent environment, and a policy is one agent: write a gymnasium.Env "
+            "round it that shows one agent's observations and rewards, and plays the others itself."
+        )
 
 
 def _route_mujoco_warnings() -> None:

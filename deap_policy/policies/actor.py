@@ -1,19 +1,24 @@
-"""The meaning of a policy: flatten, scale, forward, decode."""
+"""The meaning of a policy: flatten, scale, forward, mask, decode."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from deap_policy.policies.actions import ActionDecoder
 from deap_policy.policies.blueprint import Blueprint
+from deap_policy.policies.observations import Misfit, reader_for
 from deap_policy.policies.scaling import Scaling
-from deap_policy.support.errors import UsageError
+from deap_policy.policies.spaces import Action, Observation
 from deap_policy.support.gaussian import Vector
 
 _ACTION_STREAM = 1  # Keeps action noise independent of the environment's use of the same seed.
+
+
+def noise_generator(seed: int | None) -> np.random.Generator:
+    """Return the generator from which the episode of a seed samples its actions."""
+    return np.random.default_rng(None if seed is None else [seed, _ACTION_STREAM])
 
 
 class Actor:
@@ -21,6 +26,7 @@ class Actor:
 
     Attributes:
         inputs: Each slot's latest observation, flattened and not yet scaled.
+        see: Takes a slot and its next observation; with action masks, (observation, mask).
     """
 
     def __init__(self, blueprint: Blueprint, most_slots: int) -> None:
@@ -28,43 +34,53 @@ class Actor:
         self._noise = blueprint.action_noise
         self._decode = ActionDecoder(blueprint.action_space, blueprint.action_mapping)
         self._runner = blueprint.network.runner(most_slots)
+        self._read = reader_for(self._space)
         self.slots = self._runner.slots
         self.inputs = np.zeros((self.slots, spaces.flatdim(self._space)), np.float32)
+        self._rows = list(self.inputs)
         self._shape = self._space.shape if isinstance(self._space, spaces.Box) else None
         self._shaped_inputs = self.inputs.reshape(self.slots, *self._shape or (-1,))
-        self._generators: list[Any] = [None] * self.slots
+        self._generators: dict[int, np.random.Generator] = {}
+        self._has_masks = blueprint.action_mask
+        self._allowed = np.ones((self.slots, self._decode.size), bool)
+        self.see = self._see_with_mask if self._has_masks else self._see
 
     def start(self, slot: int, weights: Vector, seed: int | None) -> None:
         """Begin an episode in a slot. The seed matters only to sampled actions."""
         self._runner.load(slot, weights)
         if self._noise:
-            entropy = None if seed is None else [seed, _ACTION_STREAM]
-            self._generators[slot] = np.random.default_rng(entropy)
+            self._generators[slot] = noise_generator(seed)
 
-    def see(self, slot: int, observation: Any) -> None:
-        """Take a slot's next observation."""
-        if type(observation) is np.ndarray and observation.shape == self._shape:
-            self._shaped_inputs[slot] = observation
-            return
-        try:
-            flat: Any = spaces.flatten(self._space, observation)
-            self.inputs[slot] = flat.reshape(self.inputs.shape[1])
-        except (ValueError, TypeError, KeyError, IndexError) as error:
-            shown = " ".join(repr(observation).split())[:80]
-            raise UsageError(
-                f"The observation {shown} does not fit the observation space {self._space}: "
-                "pass one observation, as reset() or step() returns it first."
-            ) from error
-
-    def act(self, live: np.ndarray, scaling: Scaling | None) -> Sequence[Any]:
-        """Return the action of each live slot, or None where its outputs are not finite."""
+    def act(self, live: np.ndarray, scaling: Scaling | None) -> Sequence[Action | None]:
+        """Return the action of each live slot, or None where its outputs decide none."""
         inputs = self.inputs if scaling is None else (self.inputs - scaling.offset) * scaling.scale
         outputs = self._runner.forward(inputs, live)
         if self._noise:
             noise = np.array([self._decode.draw_noise(self._generators[slot]) for slot in live])
             outputs = outputs + self._noise * noise
-        if math.isfinite(np.vdot(outputs, outputs)):  # The quickest test that all are finite.
+        are_finite = math.isfinite(np.vdot(outputs, outputs))  # The quickest test of all of them.
+        if self._has_masks:
+            outputs = np.where(self._allowed[live], outputs, -np.inf)
+        if are_finite:
             return self._decode(outputs)
-        sound = np.isfinite(outputs).all(1)
+        sound = self._decode.are_sound(outputs)
         actions = self._decode(np.where(sound[:, None], outputs, 0))
         return [action if ok else None for action, ok in zip(actions, sound, strict=True)]
+
+    def _see(self, slot: int, observation: Observation) -> None:
+        if (
+            type(observation) is np.ndarray
+            and observation.shape == self._shape
+            and observation.dtype.kind in "fiub"
+        ):
+            self._shaped_inputs[slot] = observation
+            return
+        try:
+            self._read(observation, self._rows[slot])
+        except Misfit as misfit:
+            raise misfit.refusal(self._space) from None
+
+    def _see_with_mask(self, slot: int, pair: Observation) -> None:
+        observation, mask = pair
+        self._see(slot, observation)
+        self._allowed[slot] = self._decode.allowed_by(mask)

@@ -3,18 +3,23 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from deap_policy.policies.actor import Actor
 from deap_policy.policies.blueprint import Blueprint, rebuild
 from deap_policy.policies.scaling import Scaling
+from deap_policy.policies.spaces import Action, Description, Observation
 from deap_policy.support.errors import UsageError
 from deap_policy.support.gaussian import Vector
 from deap_policy.support.storage import PathLike, read_data, write_data
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    from torch import nn
+
+FORMAT_VERSION = 2  # Version 2 adds action masks and named wrappers.
 FILE_NAME = "policy.safetensors"  # In a run directory.
 
 _ONLY_SLOT = np.zeros(1, np.int64)
@@ -35,7 +40,7 @@ class Policy:
         blueprint: Blueprint,
         weights: Vector,
         scaling: Scaling | None,
-        environment: Mapping[str, Any],
+        environment: Description,
     ) -> None:
         if not np.isfinite(weights).all():
             raise UsageError("These weights hold NaN or infinity: choose another individual.")
@@ -44,7 +49,7 @@ class Policy:
         self._actor = Actor(blueprint, 1)
         self.reset()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["Policy"], tuple[object, ...]]:
         return Policy, (self.blueprint, self.weights, self.scaling, self.environment)
 
     def __repr__(self) -> str:
@@ -54,10 +59,26 @@ class Policy:
         """Begin an episode: clear recurrent state, and seed sampled actions with its seed."""
         self._actor.start(0, self.weights, seed)
 
-    def act(self, observation: Any) -> Any:
-        """Return the action for one observation, as `env.step` takes it."""
+    def act(self, observation: Observation, mask: ArrayLike | None = None) -> Action:
+        """Return the action for one observation, as `env.step` takes it.
+
+        Args:
+            observation: As the environment gives it.
+            mask: For a policy trained with `action_mask=True`: 1 for each allowed action and 0 for
+                the rest. By default the observation's own `action_mask`.
+        """
+        if self.blueprint.action_mask:
+            if mask is None and isinstance(observation, Mapping):
+                mask = observation.get("action_mask")
+            if mask is None:
+                raise UsageError(
+                    "This policy was trained with action masks: call act(observation, mask)."
+                )
+            observation = (observation, mask)
+        elif mask is not None:
+            raise UsageError("This policy knows no masks: train it with action_mask=True.")
         self._actor.see(0, observation)
-        action = self._actor.act(_ONLY_SLOT, self.scaling)[0]
+        [action] = self._actor.act(_ONLY_SLOT, self.scaling)
         if action is None:
             raise UsageError("The network's outputs are not finite: check the observation for NaN.")
         return action
@@ -70,9 +91,11 @@ class Policy:
             "scaling": self.scaling and self.scaling._asdict(),
             "environment": self.environment,
         }
-        write_data(path, "policy", FORMAT_VERSION, contents)
+        # A file that needs nothing of version 2 stays open to older releases.
+        is_plain = not self.blueprint.action_mask and self.environment.get("wrappers", []) == []
+        write_data(path, "policy", 1 if is_plain else FORMAT_VERSION, contents)
 
-    def to_module(self) -> Any:
+    def to_module(self) -> "nn.Module":
         """Return an `nn.Module` from a batch of observations to a batch of actions."""
         from deap_policy.policies.export.module import PolicyModule
 
@@ -92,7 +115,7 @@ def as_policy(policy: Policy | PathLike) -> Policy:
     return policy if isinstance(policy, Policy) else load_policy(policy)
 
 
-def load_policy(path: PathLike, network: Any = None) -> Policy:
+def load_policy(path: PathLike, network: "nn.Module | None" = None) -> Policy:
     """Load a policy file. This never runs code from it.
 
     Args:

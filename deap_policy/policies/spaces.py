@@ -1,5 +1,6 @@
 """Gymnasium spaces as network inputs, and as plain data for policy files."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,19 @@ from gymnasium import spaces
 from deap_policy.support.errors import UsageError
 
 Space = spaces.Space[Any]
+Observation = Any  # Only its space says what an observation or an action is.
+Action = Any
 Description = dict[str, Any]  # Plain data and arrays, as a file holds them.
 
 
 def input_size(space: Space) -> int:
     """Return how many numbers an observation flattens to."""
     if not (isinstance(space, spaces.Space) and _has_fixed_size(space)):
+        is_minigrid = "MissionSpace" in repr(space)
+        wrapper = "FlatObsWrapper or ImgObsWrapper" if is_minigrid else "one that pads or drops it"
         raise UsageError(
-            f"The observation space {space} has no fixed size: "
-            "wrap the environment so that it gives a Box, for example by padding."
+            f"The observation space {_unsized_part(space)} has no fixed size: "
+            f"name a wrapper with wrappers= or --wrappers, such as {wrapper}."
         )
     return spaces.flatdim(space)
 
@@ -73,6 +78,13 @@ def rebuild_space(description: Description) -> Space:
     return _SIMPLE[kind](**arguments)
 
 
+def _unsized_part(space: Space) -> str:
+    if isinstance(space, spaces.Dict):
+        key = next(key for key, part in space.items() if not _has_fixed_size(part))
+        return f"part {key!r}"
+    return str(space)
+
+
 def _has_fixed_size(space: Space) -> bool:
     try:
         return space.is_np_flattenable
@@ -80,7 +92,7 @@ def _has_fixed_size(space: Space) -> bool:
         return False
 
 
-_NESTED: dict[str, Any] = {"Tuple": spaces.Tuple, "OneOf": spaces.OneOf}
+_NESTED: dict[str, Callable[[list[Space]], Space]] = {"Tuple": spaces.Tuple, "OneOf": spaces.OneOf}
 _SIMPLE: dict[str, type[Space]] = {
     kind.__name__: kind
     for kind in (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary, spaces.Text)

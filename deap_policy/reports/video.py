@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import zip_longest
 from pathlib import Path
@@ -12,7 +12,10 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from deap_policy.environments.making import Env, Environment, resolve
+from deap_policy.environments.generators import seeded
+from deap_policy.environments.making import Env, Environment, EnvSource, resolve
+from deap_policy.environments.names import Wrap
+from deap_policy.environments.probing import probe
 from deap_policy.environments.recorded import recorded_task
 from deap_policy.evaluation.seeds import TEST_SEEDS
 from deap_policy.policies.policy import Policy, as_policy
@@ -35,11 +38,13 @@ _LONGEST_GIF = 1500  # Frames; a GIF is assembled in memory.
 def record(
     policy: Policy | PathLike,
     path: PathLike,
-    env: Any = None,
+    env: EnvSource | None = None,
     *,
     untrained: bool = False,
     seed: int = TEST_SEEDS[0],
     max_steps: int | None = None,
+    env_kwargs: Mapping[str, object] | None = None,
+    wrappers: Sequence[Wrap | str] | None = None,
 ) -> float:
     """Film one episode as GIF or MP4, and return the policy's return in it.
 
@@ -50,6 +55,8 @@ def record(
         untrained: Whether to show the same network with random weights beside it.
         seed: The episode's seed; by default the first test seed.
         max_steps: Where to cut the film short.
+        env_kwargs: Arguments for the environment, beside or in place of the recorded ones.
+        wrappers: The wrappers, if they need your own code; by default the recorded ones.
     """
     policy, path = as_policy(policy), prepare_path(path)
     check_choice("The film's file ending", path.suffix.lower(), FORMATS)
@@ -60,9 +67,10 @@ def record(
         os.environ.setdefault("MUJOCO_GL", "egl")
         if not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
             os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-    env, kwargs, limit = recorded_task(policy.environment, env)
-    environment = resolve(env, kwargs, (), limit)
+    task = recorded_task(policy.environment, env, env_kwargs, wrappers)
+    environment = resolve(*task, policy.blueprint.action_mask)
     policy.blueprint.check_fit(environment.observation_space, environment.action_space)
+    environment = probe(environment, policy.blueprint).applied_to(environment)
     steps = environment.max_steps if max_steps is None else check_count("max_steps", max_steps)
     cast = {"trained" if untrained else "": policy}
     if untrained:
@@ -70,7 +78,7 @@ def record(
         cast = {"untrained": Policy(policy.blueprint, weights, policy.scaling, {}), **cast}
 
     returns: dict[str, float] = {}
-    with ExitStack() as stack:
+    with ExitStack() as stack, seeded(seed):
         envs = [stack.enter_context(_rendering(environment)) for _ in cast]
         fps = envs[0].metadata.get("render_fps") or 30
         stride = max(1, round(fps / _GIF_FPS)) if path.suffix.lower() == ".gif" else 1
@@ -110,7 +118,8 @@ def _panels(
             )
         if has_ended:
             return
-        observation, reward, terminated, truncated, _ = env.step(policy.act(observation))
+        seen = observation if policy.blueprint.action_mask else (observation,)
+        observation, reward, terminated, truncated, _ = env.step(policy.act(*seen))
         returns[name], steps = returns[name] + float(reward), steps + 1
         has_ended = terminated or truncated or steps >= limit
 

@@ -61,9 +61,12 @@ def evaluate_policy(
     from deap_policy.toolbox import make_toolbox
 
     policy = as_policy(policy)
-    env, kwargs, max_steps = recorded_task(policy.environment, env)
+    env, kwargs, wrappers, max_steps = recorded_task(
+        policy.environment, env, options.pop("env_kwargs", None), options.pop("wrappers", None)
+    )
     options = {
         "env_kwargs": kwargs,
+        "wrappers": wrappers,
         "max_steps": max_steps,
         "seed": 0,
         "engine": "gymnasium",

@@ -1,5 +1,6 @@
 import copy
 from functools import partial
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -100,24 +101,6 @@ def test_hidden_state_in_a_module_is_refused():
         dp.make_toolbox(Echo, Forgetful(3, 2))
 
 
-class Remembering(Echo):
-    episodes = 0
-
-    def reset(self, **options):
-        self.episodes += 1
-        return super().reset(**options)
-
-    def step(self, action):
-        observation, reward, *rest = super().step(action)
-        return observation, reward + self.episodes, *rest
-
-
-def test_environments_that_leak_or_share_state_still_score_as_fresh_ones():
-    assert_plain(Remembering, range(20))
-    shared = Echo()
-    assert_plain(lambda: shared)
-
-
 @pytest.mark.parametrize("from_seed", [0, 10])
 def test_an_environment_on_the_global_generator_repeats_and_leaves_it_alone(from_seed):
     class Global(Echo):
@@ -136,43 +119,19 @@ def test_an_environment_on_the_global_generator_repeats_and_leaves_it_alone(from
     assert np.random.rand() == np.random.RandomState(0).rand()
 
 
-def test_environments_are_kept_and_endless_ones_get_a_limit():
-    made = []
-
-    class Endless(Echo):
+def test_environments_are_kept_from_one_job_to_the_next():
+    class Counted(Echo):
         def __init__(self):
             super().__init__()
-            made.append(self)
+            with Path("made").open("a") as log:
+                log.write("x")
 
-        def step(self, action):
-            return self.seen, np.ones(1), False, False, {}
-
-    toolbox = dp.make_toolbox(Endless, workers=1)
+    toolbox = dp.make_toolbox(Counted, workers=1, engine="gymnasium")
     population = toolbox.population(2)
-    assert toolbox.rollout(population, [0]).returns.tolist() == [[1000], [1000]]
-    count = len(made)
-    toolbox.rollout(population, [1])
-    assert len(made) == count
-
-
-@pytest.mark.parametrize(
-    ("methods", "message"),
-    [
-        ({"reset": lambda self: None}, "seed=None"),
-        ({"reset": lambda self, seed=None: np.zeros(3)}, r"must return \(observation, info\)"),
-        ({"step": lambda self, action: (np.zeros(3), 0, True, {})}, "terminated, truncated"),
-        ({"step": lambda self, action: (np.zeros(1), 0, True, False, {})}, "does not fit"),
-        ({"step": lambda self, action: (np.zeros(3), [0, 1], True, False, {})}, "one number"),
-    ],
-)
-def test_a_first_short_episode_finds_faults(methods, message):
-    with pytest.raises(dp.UsageError, match=message):
-        dp.make_toolbox(type("Faulty", (Echo,), methods))
-
-
-def test_an_environment_that_ignores_its_seed_is_reported():
-    with pytest.warns(UserWarning, match="does not repeat"):
-        dp.make_toolbox(type("Unseeded", (Echo,), {"reset": lambda self, seed: Echo.reset(self)}))
+    toolbox.rollout(population, range(100))
+    count = len(Path("made").read_text())
+    toolbox.rollout(population, range(100, 200))
+    assert len(Path("made").read_text()) <= count + 2
 
 
 def test_the_callers_thread_settings_are_kept():

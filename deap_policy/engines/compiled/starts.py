@@ -10,7 +10,7 @@ from deap_policy.compiler.program import Misfit, Program, Start
 from deap_policy.engines.compiled.encoding import Value
 from deap_policy.engines.interface import Task
 from deap_policy.environments.making import PLAIN_WRAPPERS, Env, Environment
-from deap_policy.environments.probing import blamed_on
+from deap_policy.environments.trials import blamed_on
 from deap_policy.support.seeding import (
     GENERATORS_LOCK,
     drawn_since,

@@ -1,7 +1,5 @@
 """A quick forward pass of the built-in CNN, for one picture at a time."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
@@ -27,10 +25,12 @@ class ConvolutionalRunner:
         self._loaded: Vector | None = None
         shape = self._picture(np.zeros(module.shape, np.float32)).shape
         features, self._convolutions = list(module.features), []
-        for pad, layer in zip(features[:-1:3], features[1::3], strict=True):
+        pads = [layer for layer in features if isinstance(layer, nn.ZeroPad2d)]
+        filters = [layer for layer in features if isinstance(layer, nn.Conv2d)]
+        for pad, layer in zip(pads, filters, strict=True):
             self._convolutions.append(_Convolution(shape, pad, layer))
             shape = self._convolutions[-1].shape
-        self._dense = [_Dense(layer) for layer in list(module.head)[::2]]
+        self._dense = [_Dense(layer) for layer in module.head if isinstance(layer, nn.Linear)]
         self._activate = np.tanh if isinstance(features[2], nn.Tanh) else _relu
 
     def load(self, slot: int, weights: Vector) -> None:
@@ -65,7 +65,7 @@ class _Convolution:
     NumPy's product is quicker, but it rounds by a thread count that an executor's threads share.
     """
 
-    def __init__(self, shape: tuple[int, ...], pad: Any, layer: Any) -> None:
+    def __init__(self, shape: tuple[int, ...], pad: nn.ZeroPad2d, layer: nn.Conv2d) -> None:
         (left, right, top, bottom), (rows, columns, channels) = pad.padding, shape
         padded = np.zeros((top + rows + bottom, left + columns + right, channels), np.float32)
         self._inside = padded[top : top + rows, left : left + columns]
@@ -73,7 +73,7 @@ class _Convolution:
         self._windows = windows[:: layer.stride[0], :: layer.stride[1], 0]
         self.shape = (*self._windows.shape[:2], layer.out_channels)
         self.matrix = layer.weight.new_empty(layer.weight.flatten(1).T.shape)
-        self.bias = torch.empty_like(layer.bias)
+        self.bias = self.matrix.new_empty(layer.out_channels)
         self._patches = self.matrix.new_empty(self.shape[0] * self.shape[1], len(self.matrix))
         self._patch_view = self._patches.numpy().reshape(self._windows.shape)
 
@@ -86,7 +86,7 @@ class _Convolution:
 class _Dense:
     """A linear layer, with its weights as [input, output]."""
 
-    def __init__(self, layer: Any) -> None:
+    def __init__(self, layer: nn.Linear) -> None:
         self.matrix = layer.weight.new_empty(layer.weight.T.shape)
         self.bias = torch.empty_like(layer.bias)
         self._arrays = (self.matrix.numpy(), self.bias.numpy())
@@ -101,7 +101,7 @@ def _relu(values: np.ndarray) -> np.ndarray:
 
 
 @kernel(fastmath={"contract"})
-def _sum_rows(matrix: Any, bias: Any, values: Any, rows: Any) -> Any:
+def _sum_rows(matrix: np.ndarray, bias: Vector, values: Vector, rows: np.ndarray) -> Vector:
     total = bias.copy()
     for row in rows:
         for unit in range(len(total)):

@@ -59,6 +59,11 @@ class MLP(Network):
                 shapes.append((f"{layer.name}.bias", (layer.outputs,)))
         return layout_for(tuple(shapes))
 
+    def connects(self, inputs: int, outputs: int) -> bool:
+        """Say whether the layers lead from this many inputs to this many outputs."""
+        given = [inputs, *(layer.outputs for layer in self.layers)]
+        return given == [*(layer.inputs for layer in self.layers), outputs]
+
     def draw(self, sigma: float, seed: int) -> Vector:
         """Draw initial weights from N(0, 1 / fan-in), with biases of 0."""
         return self.layout.initial(seed)

@@ -39,6 +39,10 @@ class RNN(Network):
         """The parameters that evolve, named and ordered as torch has them."""
         return layout_for(tuple((name, shape) for name, shape, _ in self._parameters()))
 
+    def connects(self, inputs: int, outputs: int) -> bool:
+        """Say whether the layers lead from this many inputs to this many outputs."""
+        return len(self.widths) > 2 and (self.widths[0], self.widths[-1]) == (inputs, outputs)
+
     def draw(self, sigma: float, seed: int) -> Vector:
         """Draw initial weights by torch's rule: uniform within 1 / sqrt(hidden width)."""
         bounds = [np.full(math.prod(shape), width**-0.5) for _, shape, width in self._parameters()]

@@ -19,7 +19,7 @@ def as_mlp(module: nn.Module, chooses_one: bool) -> MLP | None:
     if type(module) is not nn.Sequential or any(map(_is_altered, module.modules())):
         return None
     parts = [pair for pair in module.named_modules(remove_duplicate=False) if pair[0]]
-    if chooses_one and parts and type(last := parts[-1][1]) is nn.Softmax and last.dim != 0:
+    if chooses_one and parts and type(parts[-1][1]) is nn.Softmax:
         parts.pop()
     names = {kind: name for name, kind in ACTIVATIONS.items()}
     layers: list[Dense] = []

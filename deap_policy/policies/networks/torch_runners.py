@@ -1,13 +1,13 @@
 """Forward passes of torch modules, for the episodes in a runner's slots."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from deap_policy.layout import Layout
+from deap_policy.policies.networks.calling import Adapted, State, answer
 from deap_policy.support.gaussian import Vector, add_noise, standard_noise
 from deap_policy.support.threads import one_thread
 
@@ -17,18 +17,23 @@ def trainable(module: nn.Module) -> dict[str, nn.Parameter]:
     return {name: value for name, value in module.named_parameters() if value.requires_grad}
 
 
+def _freeze(module: nn.Module) -> None:
+    for parameter in module.parameters():  # A TorchScript module has no `requires_grad_`.
+        parameter.requires_grad_(False)
+
+
 class SingleRunner:
     """Calls the module as its author would, on one episode at a time. It runs anything."""
 
     slots = 1
 
-    def __init__(self, module: nn.Module, layout: Layout, is_recurrent: bool, device: str) -> None:
-        self._layout, self._is_recurrent, self.device = layout, is_recurrent, device
-        self._module = module.to(device)
+    def __init__(self, module: Adapted, layout: Layout, device: str) -> None:
+        self._layout, self._call, self.device = layout, module.call, device
+        self._module = module.network.to(device)
         self._parameters = [value.detach() for value in trainable(module).values()]
-        module.requires_grad_(False)
+        _freeze(module)
         self._loaded: Vector | None = None
-        self._state: Any = None
+        self._state: State = None
 
     def load(self, slot: int, weights: Vector) -> None:
         """Start an episode."""
@@ -42,10 +47,7 @@ class SingleRunner:
     def forward(self, inputs: np.ndarray, live: np.ndarray) -> np.ndarray:
         """Return the outputs for the one row of inputs."""
         batch = torch.from_numpy(inputs).to(self.device, copy=True)  # The module may keep it.
-        if self._is_recurrent:
-            outputs, self._state = self._module.forward(batch, self._state)
-        else:
-            outputs = self._module.forward(batch)
+        outputs, self._state = answer(self._module, self._call, batch, self._state)
         return outputs.numpy(force=True)
 
 
@@ -61,10 +63,10 @@ class BatchRunner:
         module.to(device)
         stacks = {name: p.new_zeros((slots, *p.shape)) for name, p in trainable(module).items()}
         self._stacks = list(stacks.values())
-        module.requires_grad_(False)
+        _freeze(module)
 
-        def one(parameters: dict[str, Tensor], row: Tensor) -> Any:
-            return torch.func.functional_call(module, parameters, (row,))[0]
+        def one(parameters: dict[str, Tensor], row: Tensor) -> Tensor:
+            return torch.func.functional_call(module, parameters, (row[None],))[0]
 
         # vmap spends 150 microseconds a call in Python. Its recorded operations take a sixth.
         example = torch.zeros(slots, inputs, device=device)

@@ -1,0 +1,100 @@
+"""Makes the episode's seed decide every random number that an environment draws."""
+
+import random
+import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.utils import seeding
+from numpy.random import bit_generator
+
+from deap_policy.environments.state import (
+    Env,
+    Value,
+    draws_of,
+    generators,
+    is_bookkeeping,
+    is_stock,
+    layers,
+)
+from deap_policy.policies.spaces import Action, Observation
+from deap_policy.support.seeding import globals_kept
+
+Info = dict[str, Any]
+
+_NUMPY: Value = bit_generator
+_SYSTEM_ENTROPY = _NUMPY.randbits
+_LOCK = threading.Lock()
+_borrowers: list[int] = []  # The threads that are inside `entropy_from_random`.
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators for a block, and with them any new generator that has no seed."""
+    with globals_kept(seed), entropy_from_random():
+        yield
+
+
+@contextmanager
+def entropy_from_random() -> Iterator[None]:
+    """Let `default_rng()` and its like draw their seeds from `random`, not from the system."""
+    with _LOCK:
+        _borrowers.append(threading.get_ident())
+        _NUMPY.randbits = _entropy
+    try:
+        yield
+    finally:
+        with _LOCK:
+            _borrowers.remove(threading.get_ident())
+            if not _borrowers:
+                _NUMPY.randbits = _SYSTEM_ENTROPY
+
+
+def _entropy(bits: int) -> int:
+    return (random.getrandbits if threading.get_ident() in _borrowers else _SYSTEM_ENTROPY)(bits)
+
+
+class Reseeding(gym.Wrapper[Observation, Action, Observation, Action]):
+    """Seeds the generators that an environment holds and its own `reset` forgets."""
+
+    def reset(
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Observation, Info]:
+        """Seed each generator with a stream of its own, and reset."""
+        if seed is not None:
+            for path, generator in generators(self.env).items():
+                stream = zlib.crc32(repr(path).encode()) << 64 | seed
+                if isinstance(generator, random.Random):
+                    generator.seed(stream)
+                elif isinstance(generator, np.random.RandomState):
+                    generator.set_state(dict(np.random.MT19937(stream).state))
+                else:
+                    generator.bit_generator.state = type(generator.bit_generator)(stream).state
+            self.unwrapped.np_random = seeding.np_random(seed)[0]
+        return reset(self.env, seed, options)
+
+
+def reset(env: Env, seed: int | None, options: Info | None) -> tuple[Observation, Info]:
+    """Reset an environment, whose `reset` need not take options if there are none."""
+    return env.reset(seed=seed, options=options) if options else env.reset(seed=seed)
+
+
+def drew_nothing(env: Env, seed: int) -> bool:
+    """Say whether no draw from its own generators can have shaped an episode since its reset."""
+    unused = draws_of(seeding.np_random(seed)[0])
+    is_unused = all(draws_of(generator) == unused for generator in generators(env).values())
+    return is_unused or _has_one_outcome(env)
+
+
+def _has_one_outcome(env: Env) -> bool:
+    """Gymnasium's grid worlds draw each move from a table, also where it has a single entry."""
+    grid: Value = env.unwrapped
+    is_grid = is_stock(grid) and type(grid).__name__ in ("FrozenLakeEnv", "CliffWalkingEnv")
+    if not (is_grid and all(map(is_bookkeeping, layers(env)[1:]))):
+        return False
+    outcomes = (len(entry) for moves in grid.P.values() for entry in moves.values())
+    return np.count_nonzero(grid.initial_state_distrib) == 1 and max(outcomes) == 1
