@@ -65,11 +65,9 @@ class Resume(Configured):
 
     def run(self) -> None:
         """Carry out the command."""
-        if not self.settings.env:
-            raise UsageError(
-                "This run's environment imports a module, which a directory may not ask for: "
-                "name it again with --env module:Id."
-            )
+        from deap_policy.runs.saved import check_named_again
+
+        check_named_again(self.settings, self.directory)
         dp.train(self.settings, self.directory)
 
 
@@ -117,11 +115,19 @@ class _OnPolicy(Command):
 
 
 @dataclass
-class Evaluate(_OnPolicy):
-    """Score a saved policy on test episodes."""
-
+class _InEnvironment(_OnPolicy):
     env: str | None = None
     """The environment; by default the one it was trained in."""
+    env_kwargs: Keywords = field(default_factory=dict)
+    """Arguments for the environment, beside or in place of those it was trained with."""
+    wrappers: tuple[str, ...] = ()
+    """Names in gymnasium.wrappers, or module:Name; by default those it was trained with."""
+
+
+@dataclass
+class Evaluate(_InEnvironment):
+    """Score a saved policy on test episodes."""
+
     episodes: int = 100
     """How many test episodes to play."""
     engine: Literal["auto", "compiled", "gymnasium"] = "gymnasium"
@@ -135,6 +141,8 @@ class Evaluate(_OnPolicy):
             dp.evaluate_policy(
                 self.policy,
                 self.env,
+                env_kwargs=self.env_kwargs,
+                wrappers=self.wrappers,
                 episodes=self.episodes,
                 engine=self.engine,
                 workers=self.workers,
@@ -143,13 +151,11 @@ class Evaluate(_OnPolicy):
 
 
 @dataclass
-class Record(_OnPolicy):
+class Record(_InEnvironment):
     """Film a saved policy as GIF or MP4."""
 
     out: Path | None = None
     """The film; by default a GIF beside the policy."""
-    env: str | None = None
-    """The environment; by default the one it was trained in."""
     untrained: bool = False
     """Show the same network with random weights beside it."""
     seed: int = 1_000_000
@@ -167,6 +173,8 @@ class Record(_OnPolicy):
             untrained=self.untrained,
             seed=self.seed,
             max_steps=self.max_steps,
+            env_kwargs=self.env_kwargs,
+            wrappers=self.wrappers,
         )
         print(f"Saved {out}, with a return of {total:g}.")
 
@@ -214,12 +222,22 @@ class Check(Command):
     """A Gymnasium id, or module:Id to import the module first."""
     env_kwargs: Keywords = field(default_factory=dict)
     """Arguments for the environment."""
+    wrappers: tuple[str, ...] = ()
+    """What wraps the environment, innermost first: names in gymnasium.wrappers, or module:Name."""
+    action_mask: bool = False
+    """Take only the actions that the environment's mask allows."""
     max_steps: int | None = None
     """The limit on an episode; by default the environment's own."""
 
     def run(self) -> None:
         """Carry out the command."""
-        report = dp.check_environment(self.environment, self.env_kwargs, max_steps=self.max_steps)
+        report = dp.check_environment(
+            self.environment,
+            self.env_kwargs,
+            self.wrappers,
+            self.max_steps,
+            action_mask=self.action_mask,
+        )
         print(report)
         if not report.is_sound:
             sys.exit(1)

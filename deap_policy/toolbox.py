@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from deap_policy.algorithms.hosts import LoopToolbox
 from deap_policy.engines.compiled.dynamics import Dynamics
 from deap_policy.engines.interface import Rollout, Task
-from deap_policy.environments.making import Env, Environment, resolve
+from deap_policy.environments.making import Environment, EnvSource, resolve
+from deap_policy.environments.names import Wrap
 from deap_policy.evaluation.assessment import Results
 from deap_policy.evaluation.evaluator import Curriculum, Evaluator
 from deap_policy.evaluation.players import Players
@@ -157,7 +158,7 @@ class PolicyToolbox(LoopToolbox):
 
 
 def make_toolbox(
-    env: str | Callable[..., Env],
+    env: EnvSource,
     network: "nn.Module | str | None" = None,
     *,
     hidden: Sequence[int] | None = None,
@@ -172,7 +173,7 @@ def make_toolbox(
     workers: WorkersChoice = None,
     engine: str = "auto",
     env_kwargs: Mapping[str, object] | None = None,
-    wrappers: Sequence[Callable[[Env], Env]] = (),
+    wrappers: Sequence[Wrap | str] = (),
     dynamics: Dynamics | None = None,
     training_steps: int | None = None,
     curriculum: Curriculum | None = None,
@@ -184,6 +185,7 @@ def make_toolbox(
     validation_episodes: int = 100,
     action_mapping: str | None = None,
     action_noise: float = 0.0,
+    action_mask: bool = False,
     start: "Start | None" = None,
     compact: bool = False,
     device: str | None = None,
@@ -215,7 +217,8 @@ def make_toolbox(
             client, or the address of a Dask scheduler.
         engine: `"compiled"`, `"gymnasium"`, or `"auto"` for compiled wherever that is faithful.
         env_kwargs: Arguments for the environment.
-        wrappers: Functions or classes that wrap the environment, innermost first.
+        wrappers: What wraps the environment, innermost first: functions, classes, names in
+            `gymnasium.wrappers`, or `"module:Name"`.
         dynamics: Your own compiled `Dynamics` for the environment.
         training_steps: A shorter limit on training episodes. Validation and tests play whole ones.
         curriculum: A function from the Logbook so far to the `options` that `reset` is given in
@@ -231,6 +234,8 @@ def make_toolbox(
             or `"clip"`, the default of your own.
         action_noise: Above 0, actions are sampled, seeded by the episode: this is the temperature
             of a softmax over discrete choices, and the standard deviation of continuous outputs.
+        action_mask: Whether only allowed actions are taken. The environment gives its mask in
+            `info["action_mask"]`, as an observation's `action_mask`, or from `action_masks()`.
         start: Trained weights to start from: a `state_dict`, a `Policy`, or the path of
             either. A policy brings its network, scaling and action mapping along.
         compact: Whether individuals are `CompactIndividual`s, which hold only seeds.
@@ -246,8 +251,9 @@ def make_toolbox(
     scoring = Scoring(discount, training_steps, reward_offset, fitness, objectives, behaviour)
     pool = choose_pool(workers)
 
-    environment = resolve(env, env_kwargs, wrappers, max_steps)
     trained = open_start(start, network)
+    action_mask = action_mask or (isinstance(trained, Policy) and trained.blueprint.action_mask)
+    environment = resolve(env, env_kwargs, wrappers, max_steps, action_mask)
     plan = partial(redesign, trained.blueprint) if isinstance(trained, Policy) else design
     blueprint = plan(
         environment.observation_space,
@@ -257,6 +263,7 @@ def make_toolbox(
         activation=activation,
         action_mapping=action_mapping,
         action_noise=action_noise,
+        action_mask=action_mask,
         device=device,
     )
     layout = blueprint.network.layout
@@ -274,7 +281,7 @@ def make_toolbox(
     )
 
     habits = examine(environment, blueprint, pool, timeout)
-    task = Task(environment, blueprint, habits, dynamics, scoring.needs_details)
+    task = Task(habits.applied_to(environment), blueprint, habits, dynamics, scoring.needs_details)
     players = Players(task, engine, pool, timeout)
     evaluator = Evaluator(players, scoring, statistics, seeds, validation_episodes, curriculum)
     return PolicyToolbox(evaluator, nursery)

@@ -64,9 +64,10 @@ class Report:
 def check_environment(
     env: str | Callable[..., Env],
     env_kwargs: Mapping[str, object] | None = None,
-    wrappers: Sequence[Callable[[Env], Env]] = (),
+    wrappers: Sequence[Callable[[Env], Env] | str] = (),
     max_steps: int | None = None,
     dynamics: Dynamics | None = None,
+    action_mask: bool = False,
 ) -> Report:
     """Find out whether an environment is sound, repeats and compiles, and how fast it plays.
 
@@ -76,10 +77,12 @@ def check_environment(
     Raises:
         UsageError: If the environment cannot be made at all.
     """
-    environment = resolve(env, env_kwargs, wrappers, max_steps)
+    environment = resolve(env, env_kwargs, wrappers, max_steps, action_mask)
     report = Report(environment.name)
     try:
-        blueprint = design(environment.observation_space, environment.action_space)
+        blueprint = design(
+            environment.observation_space, environment.action_space, action_mask=action_mask
+        )
         habits = probe(environment, blueprint)
         task = Task(habits.applied_to(environment), blueprint, habits, dynamics)
         _note_habits(task, report)

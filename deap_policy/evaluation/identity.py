@@ -1,12 +1,11 @@
 """What a checkpoint records of a task, to notice when it has been edited."""
 
-import copy
-
 import numpy as np
 from gymnasium import spaces
 
 from deap_policy.engines.interface import Task
 from deap_policy.environments.making import Env, chain
+from deap_policy.environments.trials import Trial
 from deap_policy.policies.blueprint import Blueprint
 from deap_policy.support.fingerprints import Code, is_users
 from deap_policy.support.gaussian import add_noise, standard_noise
@@ -23,7 +22,7 @@ def task_settings(task: Task) -> dict[str, object]:
         layers = [*chain(env), env.unwrapped]
         own = [layer for layer in layers if is_users(type(layer))]
         tables = [_tables(layer) for layer in own]
-        trace = _trace(env) if task.habits.repeats else None
+        trace = Trial(environment, _TRACED_STEPS).play(env, 0).rows if task.habits.repeats else None
         # What an episode changes is state. The rest is data, which a few steps may never reach.
         data = [
             table
@@ -41,6 +40,7 @@ def task_settings(task: Task) -> dict[str, object]:
         "network": f"{blueprint.network}, {blueprint.network.layout.size:,} parameters",
         "action_mapping": blueprint.action_mapping,
         "action_noise": blueprint.action_noise,
+        "action_mask": blueprint.action_mask,
         "the environment": Code(code),
         "what the environment does": Code(trace),
         "the environment's data": Code(data if task.habits.repeats else None),
@@ -59,20 +59,6 @@ def _tables(layer: Env) -> dict[str, np.ndarray]:
             if table.dtype.kind in "biuf" and table.size > 1 and table.any():
                 tables[name] = table
     return tables
-
-
-def _trace(env: Env) -> tuple[np.ndarray, np.ndarray]:
-    actions = copy.deepcopy(env.action_space)
-    actions.seed(0)
-    observation, _ = env.reset(seed=0)
-    seen, rewards = [], []
-    for _ in range(_TRACED_STEPS):
-        seen.append(np.asarray(spaces.flatten(env.observation_space, observation)).ravel())
-        observation, reward, terminated, truncated, _ = env.step(actions.sample())
-        rewards.append(np.ravel(np.asarray(reward, float)))
-        if terminated or truncated:
-            break
-    return np.concatenate(seen).astype(float), np.concatenate(rewards)
 
 
 def _outputs(blueprint: Blueprint) -> np.ndarray | None:

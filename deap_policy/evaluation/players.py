@@ -8,6 +8,7 @@ import numpy as np
 from deap_policy.engines.choice import choose_engine
 from deap_policy.engines.gymnasium_engine import GymnasiumEngine
 from deap_policy.engines.interface import Engine, Job, Rollout, Task
+from deap_policy.engines.overtime import play_whole
 from deap_policy.workers.executors import LocalProcesses, Pool
 from deap_policy.workers.spreading import Workers
 
@@ -51,7 +52,7 @@ class Players:
 
     def play_really(self, job: Job) -> Rollout:
         """Play the real environment, and hold the training engine against it."""
-        real = self.real.play(job)
+        real = play_whole(self.real.play, job)
         if not self.is_real:
             ours = self.engine.play(job)
             gaps = abs(ours.returns - real.returns) / (abs(real.returns) + 1)

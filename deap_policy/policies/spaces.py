@@ -18,7 +18,9 @@ def input_size(space: Space) -> int:
     """Return how many numbers an observation flattens to."""
     if not (isinstance(space, spaces.Space) and _has_fixed_size(space)):
         is_minigrid = "MissionSpace" in repr(space)
-        wrapper = "FlatObsWrapper or ImgObsWrapper" if is_minigrid else "one that pads or drops it"
+        wrapper = (
+            "FlatObsWrapper or ImgObsWrapper" if is_minigrid else "one that gives a Box by padding"
+        )
         raise UsageError(
             f"The observation space {_unsized_part(space)} has no fixed size: "
             f"name a wrapper with wrappers= or --wrappers, such as {wrapper}."

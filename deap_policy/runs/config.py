@@ -91,6 +91,8 @@ class Config:
     """Arguments for the environment."""
     max_steps: int | None = None
     """The limit on an episode; by default the environment's own."""
+    wrappers: tuple[str, ...] = ()
+    """What wraps the environment, innermost first: names in gymnasium.wrappers, or module:Name."""
 
     network: Literal["mlp", "gru", "lstm", "cnn", "cnn-such"] | None = None
     """The kind of network; by default a CNN for pictures and an MLP for all else."""
@@ -104,6 +106,8 @@ class Config:
     """How outputs get inside the bounds of continuous actions."""
     action_noise: float = 0.0
     """Above 0, actions are sampled: a softmax temperature, or a standard deviation."""
+    action_mask: bool = False
+    """Take only the actions that the environment's mask allows."""
     start: str | None = None
     """A policy file to start from."""
 
