@@ -31,7 +31,8 @@ from deap_policy.support.threads import one_thread
 SLOTS = 16
 _LONGEST_LAST_OBSERVATION = 512
 _OVERTIME = 20  # So many times the limit.
-_VETERAN_EVERY, _REPLAY_EVERY = 16, 64  # In episodes.
+# In episodes: how often one is replayed by a veteran, and to check that it repeats.
+_VETERAN_EVERY, _REPLAY_EVERY = 16, 256
 
 
 def last_stride(inputs: int) -> int:
@@ -63,15 +64,6 @@ class _Game:
     steps: int = 0
 
 
-class _Sample(NamedTuple):
-    """An episode to replay, and the number of episodes played at which that is due."""
-
-    job: Job
-    returns: np.ndarray
-    shared: State
-    due: int
-
-
 class GymnasiumEngine:
     """Steps real environments, which it keeps from one job to the next where that is safe.
 
@@ -93,7 +85,6 @@ class GymnasiumEngine:
         self._stride = last_stride(self._actor.inputs.shape[1])
         self._may_ignore_seed = not (task.habits.uses_seed or task.blueprint.action_noise)
         self._played = 0
-        self._sample: _Sample | None = None
         self._any_instance: Env | None = None
 
     def __reduce__(self) -> tuple[type["GymnasiumEngine"], tuple[Task]]:
@@ -109,9 +100,10 @@ class GymnasiumEngine:
                 pass
         with one_thread():
             try:
+                shared = self._shared()
                 rollout = self._play(job, self._pool_for(job))
                 if self.habits.repeats and not self.habits.is_stock and job.span:
-                    if not self._still_repeats(job, rollout):
+                    if not self._still_repeats(job, rollout, shared):
                         return self.play(job)
                     self._exercise_veteran(job)
                     self._played += len(job.span)
@@ -166,26 +158,20 @@ class GymnasiumEngine:
         self.close()
         self._pools.clear()
 
-    def _still_repeats(self, job: Job, rollout: Rollout) -> bool:
-        """Now and then, replay an earlier episode. That finds memory wherever it is kept."""
-        sample = self._sample
-        if sample is not None and self._played + len(job.span) >= sample.due:
-            again = self._play(sample.job, self._pool_for(sample.job))
-            if not np.array_equal(again.returns, sample.returns, equal_nan=True):
-                if moved := differences(sample.shared, self._shared()):
-                    raise memory.refusal(self._environment.name, moved)
-                was_careful = not (self.habits.reusable or self.habits.independent)
-                self._change_habits(reusable=False, independent=False, repeats=not was_careful)
-                self._sample = None
-                return False
-            sample = None
-        if sample is None and not job.overtime:
-            due = self._played + len(job.span) + _REPLAY_EVERY
-            first = job.part(0, 1)
-            first = replace(first, genomes=[np.array(first.genomes[0])], details=False)
-            first.options = copy.deepcopy(job.options)
-            self._sample = _Sample(first, rollout.returns[:1].copy(), self._shared(), due)
-        return True
+    def _still_repeats(self, job: Job, rollout: Rollout, shared: State) -> bool:
+        """Replay a job's first episode after its last, which finds memory wherever it is kept."""
+        moved = differences(shared, self._shared())
+        is_due = self._played % _REPLAY_EVERY + len(job.span) >= _REPLAY_EVERY
+        if not (is_due or (moved and len(job.span) > 1)):
+            return True
+        again = self._play(job.part(0, 1), self._pool_for(job))
+        if np.array_equal(again.returns, rollout.returns[:1], equal_nan=True):
+            return True
+        if moved:
+            raise memory.refusal(self._environment.name, moved)
+        was_careful = not (self.habits.reusable or self.habits.independent)
+        self._change_habits(reusable=False, independent=False, repeats=not was_careful)
+        return False
 
     def _exercise_veteran(self, job: Job) -> None:
         """Replay a few episodes in an instance that keeps its counts, to see if they raise a level.

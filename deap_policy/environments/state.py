@@ -184,11 +184,17 @@ class _Reader:
             self.state[path] = str(value)
         elif isinstance(value, type | ModuleType | Logger | FunctionType):
             return
-        elif self._can_see_into(value):
+        else:
+            try:
+                self._read_object(path, value)
+            except Exception:  # Proxies and wrappers of C code fail at the plainest questions.
+                self.state[path] = Hidden(False, 0)
+
+    def _read_object(self, path: Path, value: Value) -> None:
+        if self._can_see_into(value):
             self._read_items(path, vars(value))
         elif isinstance(value, Sized):
-            with suppress(TypeError):
-                self.state[path] = Items(len(value))
+            self.state[path] = Items(len(value))
         elif not callable(value):
             self.state[path] = Hidden(isinstance(value, Iterator), operator.length_hint(value))
 
@@ -250,7 +256,7 @@ def _package(kind: type | FunctionType) -> str:
 
 def _is_users(kind: type | FunctionType) -> bool:
     """Say whether code comes from a script, a notebook or a project, and not from a library."""
-    return _is_users_module(str(kind.__module__))
+    return _is_users_module(str(getattr(kind, "__module__", "builtins")))
 
 
 @functools.cache

@@ -57,14 +57,14 @@ def test_only_allowed_actions_are_taken(env, noise):
 
 
 def test_a_taxi_policy_takes_no_illegal_action_and_cannot_act_without_its_mask():
-    toolbox = dp.make_toolbox("Taxi", action_mask=True, seed=0, workers=1)
+    toolbox = dp.make_toolbox("Taxi-v4", action_mask=True, seed=0, workers=1)
     population = toolbox.population(5)
     returns = toolbox.rollout(population, range(4)).returns
     for individual, row in zip(population, returns, strict=True):
         toolbox.policy(individual).save("policy")
         policy = dp.load_policy("policy")
         for seed, expected in enumerate(row):
-            env, total, has_ended = gym.make("Taxi"), 0, False
+            env, total, has_ended = gym.make("Taxi-v4"), 0, False
             observation, info = env.reset(seed=seed)
             while not has_ended:
                 action = policy.act(observation, info["action_mask"])
