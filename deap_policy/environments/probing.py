@@ -1,6 +1,7 @@
 """Trial episodes that find an environment's faults and habits before training starts."""
 
 import time
+from contextlib import closing
 from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
@@ -126,7 +127,7 @@ def _memories(shared: State, moved: set[Path]) -> set[Path]:
 
 
 def _repeats(trial: Trial, expected: Played) -> bool:
-    with trial.environment.make() as env:
+    with closing(trial.environment.make()) as env:
         return expected.equals(trial.play(env, 0).rows)
 
 
@@ -136,7 +137,7 @@ def _beside(trial: Trial, neighbour: Env) -> np.ndarray | None:
         env = trial.environment.make()
     except Exception:  # It was made without fault while no other was open.
         return None
-    with env, seeded(0):
+    with closing(env), seeded(0):
         pairs = zip_longest(trial.rows(env, 0), trial.rows(neighbour, 1))
         try:
             return np.array([own for own, _ in pairs if own is not None])
@@ -167,7 +168,8 @@ def _uses_seed(env: Env, first: Played, other: Played, carried: set[Path]) -> bo
 
 def _check_finite(blueprint: Blueprint, *episodes: Played) -> None:
     """Refuse an environment whose observations would fail every episode, such as by a NaN."""
-    faults = [np.argwhere(~np.isfinite(played.rows[:-1, :-1])) for played in episodes]
+    # Later ones may come of the trials' actions, which a policy can avoid.
+    faults = [np.argwhere(~np.isfinite(played.rows[:-1][:2, :-1])) for played in episodes]
     if not all(map(len, faults)):
         return
     step, place = faults[0][0]

@@ -1,11 +1,9 @@
 """Observation scaling, which adds no evolved parameters."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from gymnasium import spaces
-from numpy.typing import ArrayLike
 
 from deap_policy.policies.spaces import Space, centre_and_radius
 from deap_policy.support.errors import UsageError, check_choice
@@ -23,7 +21,7 @@ class Scaling(NamedTuple):
     scale: Vector
 
 
-def initial_scaling(choice: str | Sequence[ArrayLike], space: Space) -> Scaling | None:
+def initial_scaling(choice: object, space: Space) -> Scaling | None:
     """Return the scaling that a run starts with, or None for raw observations.
 
     Args:

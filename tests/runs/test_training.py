@@ -183,9 +183,12 @@ def test_fine_tuning_never_saves_something_worse():
 
 
 def test_a_run_whose_episodes_all_fail_ends_with_an_error():
-    blind = type("Blind", (Echo,), {"observe": lambda self: Echo.observe(self) * np.nan})
+    def step(self, action):
+        return self.observe(), np.nan, True, False, {}
+
+    broken = type("Broken", (Echo,), {"step": step})
     with pytest.raises(dp.UsageError, match="Every policy failed"):
-        dp.train(replace(SMALL, generations=None, stop_steps=100), "run", env=blind)
+        dp.train(replace(SMALL, generations=None, stop_steps=100), "run", env=broken)
 
 
 def test_a_policy_is_scored_on_the_task_that_it_was_trained_on():
