@@ -12,6 +12,9 @@ from gymnasium import spaces
 from torch import nn
 
 import deap_policy as dp
+from deap_policy.algorithms.choice import as_algorithm
+from deap_policy.algorithms.registry import BUILT_IN
+from deap_policy.algorithms.strategies.generate_update import GenerateUpdate
 
 ROOT = Path(__file__).parent.parent
 
@@ -151,36 +154,24 @@ class Branching(nn.Module):
         return self.left(x) if x.sum() > 0 else self.right(x)
 
 
-def _strategy(kind, **settings):
+def _running(name, **settings):
     def run(toolbox, ngen, **controls):
-        kind(toolbox.individual(), lambda_=20, **settings).register(toolbox)
-        return dp.eaGenerateUpdate(toolbox, ngen + 1, **controls)
+        algorithm = as_algorithm(name).changed(population=20, **settings)
+        is_strategy = isinstance(algorithm, GenerateUpdate)
+        return dp.evolve(algorithm, toolbox, ngen + is_strategy, **controls)
 
     return run
 
 
-def _loop(loop, *arguments, **settings):
-    def run(toolbox, ngen, **controls):
-        made = {name: value() if callable(value) else value for name, value in settings.items()}
-        return loop(toolbox.population(n=20), toolbox, *arguments, ngen, **made, **controls)
-
-    return run
-
-
-# Each is called as (toolbox, ngen, **controls), and gives the rows 0 to ngen.
-ALGORITHMS = {
-    "simple": _loop(dp.eaSimple, 0.3, 0.8),
-    "mu-plus-lambda": _loop(dp.eaMuPlusLambda, 10, 20, 0.2, 0.7),
-    "cross-entropy": _loop(dp.eaCrossEntropy, 0.2, 0.5),
-    "deep-ga": _loop(dp.eaDeepGA, 4, candidates=3, elite_episodes=6),
-    "novelty": _loop(
-        dp.eaDeepGA, 4, candidates=3, elite_episodes=6, novelty=lambda: dp.Novelty(3, 0.7, 0.2)
-    ),
-    "differential": _loop(dp.eaDifferential),
-    "random": _loop(dp.eaRandomSearch),
-    "cma-es": _strategy(dp.CMAES),
-    "sep-cma-es": _strategy(dp.SeparableCMAES),
-    "openai-es": _strategy(dp.OpenAIES, learning_rate=0.1),
-    "pgpe": _strategy(dp.PGPE, max_speed=0.1, sigma=0.2),
-    "ars": _strategy(dp.ARS, sigma=0.1, learning_rate=0.1),
+_ELITE = {"parents": 4, "candidates": 3, "elite_episodes": 6}
+_SETTINGS = {
+    "simple": {"cxpb": 0.3, "mutpb": 0.8},
+    "deep-ga": _ELITE,
+    "novelty": _ELITE | {"neighbours": 3, "reward_weight": 0.7, "archive_rate": 0.2},
+    "openai-es": {"learning_rate": 0.1},
+    "pgpe": {"learning_rate": 0.1, "sigma": 0.2},
+    "ars": {"sigma": 0.1, "learning_rate": 0.1},
 }
+
+# Every registered algorithm, as a function of (toolbox, ngen, **controls) for the rows 0 to ngen.
+ALGORITHMS = {name: _running(name, **_SETTINGS.get(name, {})) for name in BUILT_IN}

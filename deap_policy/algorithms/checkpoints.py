@@ -55,7 +55,9 @@ class Checkpoint:
             if isinstance(part, Part) and part is not algorithm:
                 settings |= part.settings()
         settings |= {"halloffame": halloffame is not None, "callbacks with state": len(stateful)}
-        self._identity = Identity(settings | algorithm.settings())
+        # Where an algorithm leaves a setting such as sigma open, the toolbox's holds.
+        own = algorithm.settings()
+        self._identity = Identity(own | settings | {k: v for k, v in own.items() if v is not None})
         self._unwritten: dict[str, State] | None = None
         self._due = 0.0  # With a file from the first generation on, no kill loses a whole run.
 

@@ -142,7 +142,8 @@ class Algorithm(Part):
         """Return what a resumed run must not change."""
         fixed: dict[str, object] = {"algorithm": self.title()}
         for name, setting in declared(type(self)).items():
-            if not setting.about.may_change and (value := getattr(self, name)) is not None:
+            if not setting.about.may_change:
+                value = getattr(self, name)
                 fixed[name] = value if setting.is_plain else Code(value)
         return fixed | ({"the algorithm": Code(type(self))} if is_users(type(self)) else {})
 

@@ -16,6 +16,7 @@ import sysconfig
 from collections import deque
 from collections.abc import Iterator, Mapping
 from enum import Enum
+from itertools import repeat
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import NamedTuple
@@ -104,7 +105,7 @@ class _Reader:
             return
         if isinstance(value, float):
             yield f"{value:.12g}"
-        elif value is None or isinstance(value, int | str | bytes | range | Enum):
+        elif value is None or isinstance(value, int | str | bytes | range | Enum | repeat):
             yield repr(value)
         elif isinstance(value, set | frozenset):
             yield from sorted("".join(self.read(item)) for item in value)

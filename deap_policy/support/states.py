@@ -49,7 +49,7 @@ class Part:
 
 def is_individual(value: object) -> bool:
     """Say whether a value has a DEAP fitness."""
-    return hasattr(getattr(value, "fitness", None), "wvalues")
+    return hasattr(getattr(value, "fitness", None), "wvalues") and not isinstance(value, type)
 
 
 def capture(value: object, seen: set[int], owner: str | None = None) -> State:

@@ -123,7 +123,7 @@ def test_rewards_that_are_not_finite_never_win_or_corrupt(name, value):
     class Treacherous(Echo):
         def step(self, action):
             observation, reward, *rest = super().step(action)
-            return observation, value if action[0] > 0.7 else reward, *rest
+            return observation, value if int(1e5 * action[0]) % 20 == 3 else reward, *rest
 
     toolbox = dp.make_toolbox(
         Treacherous, hidden=[], episodes=1, scaling="running", seed=2, workers=1
