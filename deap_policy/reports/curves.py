@@ -1,8 +1,8 @@
 """From a Logbook, ours or stock DEAP's, to the numbers that a plot draws."""
 
 import numpy as np
-from deap import tools
 
+from deap_policy.support.deap_types import Logbook
 from deap_policy.support.errors import UsageError, check_choice, hint
 
 X_AXES = {"gen": "generation", "steps": "environment steps", "seconds": "seconds"}
@@ -12,10 +12,10 @@ _NOISY_TRAVEL, _NOISY_ROWS = 6, 30
 _WINDOWS_PER_CURVE = 10
 
 
-def x_values(logbook: tools.Logbook, x: str) -> np.ndarray:
+def x_values(logbook: Logbook, x: str) -> np.ndarray:
     """Return each row's place on the horizontal axis."""
     check_choice("x", x, X_AXES)
-    if not isinstance(logbook, tools.Logbook) or not logbook:
+    if not isinstance(logbook, Logbook) or not logbook:
         raise UsageError("Plots need a Logbook with at least one row, such as load_logbook(path).")
     if x == "gen" and x not in logbook[0]:
         return np.arange(len(logbook))
@@ -24,7 +24,7 @@ def x_values(logbook: tools.Logbook, x: str) -> np.ndarray:
     return values
 
 
-def rows_of(logbook: tools.Logbook, chapter: str | None, objective: int) -> tools.Logbook:
+def rows_of(logbook: Logbook, chapter: str | None, objective: int) -> Logbook:
     """Return the Logbook or its chapter, whichever holds the statistics asked for."""
     chapters = logbook.chapters
     if chapter is not None:
@@ -34,12 +34,12 @@ def rows_of(logbook: tools.Logbook, chapter: str | None, objective: int) -> tool
         return chapters[title]
     if chapters and not {"avg", "min", "max"} & logbook[0].keys():
         return chapters.get("fitness", next(iter(chapters.values())))
-    if objective and np.size(logbook[0].get("avg")) <= objective:
+    if objective and np.size(logbook[0].get("avg", 0)) <= objective:
         raise UsageError(f"The Logbook has no objective of index {objective}: the first is 0.")
     return logbook
 
 
-def column(logbook: tools.Logbook, name: str, objective: int) -> np.ndarray:
+def column(logbook: Logbook, name: str, objective: int) -> np.ndarray:
     """Return a column, with NaN where a row has no finite value."""
     # DEAP's statistics give an array for each row when they are taken with axis=0.
     values = np.array(
@@ -48,7 +48,7 @@ def column(logbook: tools.Logbook, name: str, objective: int) -> np.ndarray:
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def curve(logbook: tools.Logbook, x: str, y: str) -> tuple[np.ndarray, np.ndarray]:
+def curve(logbook: Logbook, x: str, y: str) -> tuple[np.ndarray, np.ndarray]:
     """Return the points of the column `y`, which may be written `chapter/column`."""
     xs = x_values(logbook, x)
     chapter, _, name = y.rpartition("/")

@@ -5,14 +5,14 @@ import io
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from deap import tools
 
 from deap_policy.algorithms.records import COUNTS, TABLE, add_row
+from deap_policy.support.deap_types import Logbook, Member
+from deap_policy.support.encoding import Stored
 from deap_policy.support.errors import UsageError
 from deap_policy.support.storage import PathLike, prepare_path, read_text, write_atomically
 
@@ -29,7 +29,7 @@ class LogbookWriter:
         self._columns: list[str] = []
         self._rows = 0
 
-    def __call__(self, population: Sequence[Any], logbook: Any) -> None:
+    def __call__(self, population: Sequence[Member], logbook: Logbook) -> None:
         """Append the latest row, or write the file anew after a resume or a new column."""
         row = flat_row(logbook, -1)
         if len(logbook) == self._rows + 1 and row.keys() <= set(self._columns):
@@ -40,12 +40,12 @@ class LogbookWriter:
         self._rows = len(logbook)
 
 
-def save_logbook(logbook: Any, path: PathLike) -> None:
+def save_logbook(logbook: Logbook, path: PathLike) -> None:
     """Write a Logbook as CSV. The columns of a chapter are named `chapter/column`."""
     _write(logbook, path)
 
 
-def load_logbook(path: PathLike) -> Any:
+def load_logbook(path: PathLike) -> Logbook:
     """Return the `deap.tools.Logbook` in a CSV file, or in a run directory's `logbook.csv`."""
     path = Path(path).expanduser()
     path = path / "logbook.csv" if path.is_dir() else path
@@ -55,7 +55,7 @@ def load_logbook(path: PathLike) -> Any:
     names = [_column_name(name) for name in next(reader)]
     if twice := next((name for name in names if name and names.count(name) > 1), None):
         raise UsageError(f"{path} has two columns named {twice!r}: rename or delete one.")
-    logbook = tools.Logbook()
+    logbook = Logbook()
     for cells in reader:
         if not any(cell.strip() for cell in cells):
             continue
@@ -66,7 +66,7 @@ def load_logbook(path: PathLike) -> Any:
             raise UsageError(
                 f"{where} has {len(cells)} cells, not {len(names)}: mend or delete it."
             )
-        row: dict[str, Any] = {}
+        row: dict[str, Stored] = {}
         for name, cell in zip(names, [*cells, *[""] * len(names)], strict=False):
             *chapters, column = name.split(_SEPARATOR)
             target = row
@@ -83,7 +83,7 @@ def load_logbook(path: PathLike) -> Any:
     return logbook
 
 
-def flat_row(logbook: Any, index: int) -> dict[str, Any]:
+def flat_row(logbook: Logbook, index: int) -> dict[str, Stored]:
     """Return one row, with the columns of its chapters."""
     row = dict(logbook[index])
     for title, chapter in logbook.chapters.items():
@@ -93,15 +93,15 @@ def flat_row(logbook: Any, index: int) -> dict[str, Any]:
     return row
 
 
-def csv_bytes(rows: Iterable[Iterable[Any]]) -> bytes:
+def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
     """Return rows as CSV in which no text can act as a spreadsheet formula."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
     return text.getvalue().encode()
 
 
-def _write(logbook: Any, path: PathLike) -> list[str]:
-    rows: list[Mapping[str, Any]] = [flat_row(logbook, index) for index in range(len(logbook))]
+def _write(logbook: Logbook, path: PathLike) -> list[str]:
+    rows = [flat_row(logbook, index) for index in range(len(logbook))]
     columns = list(dict.fromkeys(name for row in rows for name in row))
     write_atomically(
         path, csv_bytes([columns, *([row.get(name) for name in columns] for row in rows)])
@@ -109,7 +109,7 @@ def _write(logbook: Any, path: PathLike) -> list[str]:
     return columns
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     if isinstance(value, str):
         # An apostrophe also marks text that would otherwise load as something else.
         is_plain = value[:1].isalpha() and value == value.strip() and _number(value) is None
@@ -139,7 +139,7 @@ def _column_name(cell: str) -> str:
     return name.lower() if name.lower() in _NUMBER_COLUMNS else name.removeprefix("'")
 
 
-def _value(cell: str, name: str, delimiter: str, where: str) -> Any:
+def _value(cell: str, name: str, delimiter: str, where: str) -> object:
     if not cell:
         return None
     is_ours = name in _NUMBER_COLUMNS

@@ -12,9 +12,9 @@ from matplotlib.transforms import Bbox
 from deap_policy.reports.curves import X_AXES, column, curve, is_noisy, rows_of, smoothed, x_values
 from deap_policy.reports.estimates import interquartile_mean, interval
 from deap_policy.reports.legends import add_legend
+from deap_policy.support.deap_types import Logbook, Member
 from deap_policy.support.errors import UsageError, check_choice
 from deap_policy.support.storage import PathLike, prepare_path
-from deap_policy.weights import Individual
 
 FORMATS = (".png", ".svg", ".pdf")
 
@@ -31,7 +31,7 @@ _Y_AXES = {y: f"{name} fitness" for y, name in _NAMES.items()} | {"validation": 
 
 
 def plot_logbook(
-    logbook: tools.Logbook,
+    logbook: Logbook,
     ax: Axes | None = None,
     *,
     x: str = "gen",
@@ -81,7 +81,7 @@ def plot_logbook(
 
 
 def plot_runs(
-    runs: Mapping[str, tools.Logbook | Sequence[tools.Logbook]],
+    runs: Mapping[str, Logbook | Sequence[Logbook]],
     ax: Axes | None = None,
     *,
     x: str = "steps",
@@ -109,7 +109,7 @@ def plot_runs(
         raise UsageError('runs must be a dict of labels and Logbooks, such as {"GA": logbook}.')
     groups = {
         str(label): [
-            curve(each, x, y) for each in ([group] if isinstance(group, tools.Logbook) else group)
+            curve(each, x, y) for each in ([group] if isinstance(group, Logbook) else group)
         ]
         for label, group in runs.items()
     }
@@ -126,7 +126,7 @@ def plot_runs(
 
 
 def plot_pareto(
-    individuals: Sequence[Individual],
+    individuals: Sequence[Member],
     ax: Axes | None = None,
     *,
     labels: Sequence[str] = ("objective 1", "objective 2"),

@@ -1,10 +1,13 @@
 import subprocess
 import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
+import torch
 from gymnasium import spaces
 from torch import nn
 
@@ -96,6 +99,51 @@ def test_c_gives_the_actions_of_the_policy(case):
     found = actions_in_c(policy, [spaces.flatten(space, each) for each in observations], kinds)
     assert len(np.unique(expected, axis=0)) > 1
     assert found == pytest.approx(np.array(expected), abs=2e-5)
+
+
+def masked(actions, network):
+    """Return a policy with masks, and the observations, masks and actions of one episode."""
+    free, generator = policy_for(None, actions, {"network": network}), np.random.default_rng(0)
+    policy = dp.Policy(replace(free.blueprint, action_mask=True), free.weights, None, {})
+    observations = generator.uniform(-1, 1, (EPISODE, 3)).astype(np.float32)
+    masks = generator.random((EPISODE, spaces.flatdim(actions))) < 0.3
+    masks |= np.array([spaces.flatten(actions, actions.sample()) for _ in masks], bool)
+    expected = np.array([np.ravel(a) for a in map(policy.act, observations, masks)])
+    assert (expected != [np.ravel(free.act(each)) for each in observations]).any()
+    return policy, observations, masks, expected
+
+
+@pytest.mark.parametrize(
+    ("actions", "network"),
+    [(spaces.Discrete(5, start=1, seed=0), "mlp"), (spaces.MultiDiscrete([3, 4], seed=0), "gru")],
+)
+def test_every_export_takes_the_action_mask(actions, network):
+    policy, observations, masks, expected = masked(actions, network)
+    for ending in ("h", "onnx", "pt2"):
+        policy.export(f"policy.{ending}")
+    calls = "\n".join(
+        f"policy_act((float[]){{{', '.join(f'{x}f' for x in observation)}}}, "
+        f"(unsigned char[]){{{str(mask.astype(int).tolist())[1:-1]}}}, action); show();"
+        for observation, mask in zip(observations, masks, strict=True)
+    )
+    found = run_c(f"""
+#include "policy.h"
+int action[POLICY_ACTION_SIZE];
+void show(void) {{ for (int i = 0; i < POLICY_ACTION_SIZE; i++) printf("%d ", action[i]); }}
+int main(void) {{ {calls} }}""")
+    assert found.tolist() == expected.ravel().tolist()
+
+    session = onnxruntime.InferenceSession("policy.onnx")
+    program = torch.export.load("policy.pt2").module()
+    names = ["observation", "action_mask", "state_0"]
+    state = [np.zeros((1, 16), "f")] if network == "gru" else []
+    for observation, mask, action in zip(observations, masks, expected, strict=True):
+        inputs = [observation[None], mask[None], *state]
+        from_onnx, *state = session.run(None, dict(zip(names, inputs, strict=False)))
+        from_torch = program(*map(torch.tensor, inputs))[0]
+        assert from_onnx.ravel().tolist() == from_torch.ravel().tolist() == action.tolist()
+    with pytest.raises(dp.UsageError, match="needs action masks"):
+        policy.to_module()(torch.tensor(observations))
 
 
 def test_headers_are_named_after_their_files_and_fit_in_one_program():

@@ -63,6 +63,14 @@ static inline int $_best(int size, const float *scores)
     for (int i = 1; i < size; i++) best = scores[i] > scores[best] ? i : best;
     return best;
 }""",
+    "best_allowed": """
+static inline int $_best_allowed(int size, const float *scores, const unsigned char *mask)
+{
+    int best = 0;
+    for (int i = 1; i < size; i++)
+        if (mask[i] && (!mask[best] || scores[i] > scores[best])) best = i;
+    return best;
+}""",
     "clip": """
 static inline float $_clip(float value, float low, float high)
 {

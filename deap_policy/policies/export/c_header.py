@@ -68,11 +68,14 @@ def c_header(name: str, blueprint: Blueprint, weights: Vector, scaling: Scaling 
     outputs = _network(source, blueprint, values)
 
     arguments = {"observation": ("const float", inputs)}
-    for head in ActionDecoder(blueprint.action_space, blueprint.action_mapping).heads:
+    decoder = ActionDecoder(blueprint.action_space, blueprint.action_mapping)
+    if blueprint.action_mask:
+        arguments["mask"] = "const unsigned char", decoder.size
+    for head in decoder.heads:
         action = _identifier(head.name)
         while action.upper() in map(str.upper, arguments):
             action += "_"
-        decisions = list(_decisions(head, outputs, blueprint.action_mapping))
+        decisions = list(_decisions(head, outputs, blueprint))
         source.body += [f"{action}[{index}] = {each};" for index, each in enumerate(decisions)]
         arguments[action] = "float" if isinstance(head.space, spaces.Box) else "int", len(decisions)
     prefix = _identifier(name)
@@ -116,17 +119,19 @@ def _recurrent(source: _Source, kind: str, widths: Sequence[int], values: str) -
     return source.dense("head.weight", "head.bias", values, "outputs")
 
 
-def _decisions(head: Head, outputs: str, mapping: str) -> Iterator[str]:
+def _decisions(head: Head, outputs: str, blueprint: Blueprint) -> Iterator[str]:
     """Yield a C expression for each number of one simple action space."""
     space, first = head.space, head.outputs.start
     own = [f"{outputs}[{index}]" for index in range(first, head.outputs.stop)]
     if isinstance(space, spaces.Box):
-        yield from _into_bounds(space, own, mapping)
+        yield from _into_bounds(space, own, blueprint.action_mapping)
     elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
         edges = pairwise([first, *(first + np.cumsum(sizes, dtype=int))])
         for (start, stop), lowest in zip(edges, np.ravel(space.start), strict=True):
             choice = f"$_best({stop - start}, {outputs} + {start})"
+            if blueprint.action_mask:
+                choice = f"$_best_allowed({stop - start}, {outputs} + {start}, mask + {start})"
             yield f"{lowest} + {choice}" if lowest else choice
     else:
         yield from (f"{output} > 0.0f" for output in own)

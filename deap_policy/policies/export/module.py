@@ -9,6 +9,7 @@ from torch.utils import _pytree as pytree
 from deap_policy.policies.actions import ActionDecoder
 from deap_policy.policies.blueprint import Blueprint
 from deap_policy.policies.scaling import Scaling
+from deap_policy.support.errors import UsageError
 from deap_policy.support.gaussian import Vector
 
 
@@ -17,9 +18,11 @@ class PolicyModule(nn.Module):
 
     It takes a batch of observations: as they are for a Box or Discrete space, and after
     `gymnasium.spaces.flatten` for any other. It returns a batch of actions, or for a nested space
-    one for each simple part. A recurrent policy also takes its state tensors, and returns them.
+    one for each simple part. A policy with action masks takes a batch of those next. A recurrent
+    policy then takes its state tensors, and returns them after the actions.
 
     Attributes:
+        input_names: The names of the inputs that come before any state.
         action_names: The names of the action outputs.
     """
 
@@ -28,6 +31,8 @@ class PolicyModule(nn.Module):
         self.network = blueprint.network.module(weights)
         self._observations = blueprint.observation_space
         self._decoder = ActionDecoder(blueprint.action_space, blueprint.action_mapping, torch)
+        self._has_mask = blueprint.action_mask
+        self.input_names = ["observation", "action_mask"] if self._has_mask else ["observation"]
         self.action_names = [head.name for head in self._decoder.heads]
         self._inputs = spaces.flatdim(self._observations)
         offset, scale = scaling or (np.zeros(1, np.float32), np.ones(1, np.float32))
@@ -39,8 +44,11 @@ class PolicyModule(nn.Module):
                 self.network(torch.ones(1, self._inputs), None)[1]
             )
 
-    def forward(self, observations: Tensor, *state: Tensor) -> Tensor | tuple[Tensor, ...]:
+    def forward(self, observations: Tensor, *rest: Tensor) -> Tensor | tuple[Tensor, ...]:
         """Return the actions, followed by any state. With no state given, an episode starts."""
+        if self._has_mask and not rest:
+            raise UsageError("This policy needs action masks: pass them after the observations.")
+        state = rest[1:] if self._has_mask else rest
         if isinstance(space := self._observations, spaces.Discrete):
             choices = torch.arange(int(space.start), int(space.start + space.n))
             observations = observations.reshape(-1, 1) == choices
@@ -52,11 +60,13 @@ class PolicyModule(nn.Module):
             after = pytree.tree_leaves(nested)
         else:
             outputs = self.network(inputs)
+        if self._has_mask:
+            outputs = outputs.masked_fill(rest[0].logical_not(), -torch.inf)
         actions = [head.decode(outputs[:, head.outputs]) for head in self._decoder.heads]
         return (*actions, *after) if after or len(actions) > 1 else actions[0]
 
     def example_inputs(self, batch: int) -> tuple[Tensor, ...]:
-        """Return observations of the right shape and type, and the state that starts an episode."""
+        """Return inputs of the right shapes and types, with the state that starts an episode."""
         space = self._observations
         if isinstance(space, spaces.Discrete):
             observations = torch.full((batch,), int(space.start))
@@ -64,6 +74,7 @@ class PolicyModule(nn.Module):
             observations = torch.from_numpy(np.ones((batch, *space.shape), space.dtype))
         else:
             observations = torch.ones(batch, self._inputs)
-        if not self._is_recurrent:
-            return (observations,)
-        return (observations, *map(torch.zeros_like, self(observations)[len(self.action_names) :]))
+        mask = torch.ones(batch, self._decoder.size, dtype=torch.bool)
+        inputs = (observations, mask) if self._has_mask else (observations,)
+        state = self(*inputs)[len(self.action_names) :] if self._is_recurrent else ()
+        return (*inputs, *map(torch.zeros_like, state))

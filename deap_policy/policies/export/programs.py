@@ -30,11 +30,11 @@ def onnx_model(module: PolicyModule) -> bytes:
     """Return the contents of an `.onnx` file, for batches of any size."""
     ir = import_extra("onnxscript.ir", "onnx")
     passes = import_extra("onnxscript.ir.passes.common", "onnx")
-    states = range(len(module.example_inputs(1)) - 1)
+    states = range(len(module.example_inputs(1)) - len(module.input_names))
     with _exporting():
         program = torch.onnx.export(
             _traced(module),
-            input_names=["observation", *(f"state_{n}" for n in states)],
+            input_names=[*module.input_names, *(f"state_{n}" for n in states)],
             output_names=[*module.action_names, *(f"next_state_{n}" for n in states)],
             dynamo=True,
             verbose=False,
@@ -46,8 +46,10 @@ def onnx_model(module: PolicyModule) -> bytes:
 
 
 def _traced(module: PolicyModule) -> torch.export.ExportedProgram:
-    observations, *state = inputs = module.example_inputs(_EXAMPLE_BATCH)
-    if state and not all(map(torch.allclose, module(*inputs), module(observations))):
+    inputs = module.example_inputs(_EXAMPLE_BATCH)
+    stateless = inputs[: len(module.input_names)]
+    has_state = len(stateless) < len(inputs)
+    if has_state and not all(map(torch.allclose, module(*inputs), module(*stateless))):
         raise UsageError("An exported policy starts from a zero state: make state=None mean that.")
     # The batch is whichever axis grows with it: the first, except in the state of an nn.GRU.
     shapes = torch.export.ShapesCollection()
