@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -145,7 +144,8 @@ def _captioned(frame: np.ndarray, caption: str) -> np.ndarray:
 
 
 def _side_by_side(reels: list[Iterator[np.ndarray]]) -> Iterator[np.ndarray]:
-    shown: list[Any] = [None] * len(reels)
+    shown = [next(reel) for reel in reels]
+    yield np.hstack(shown)
     for panels in zip_longest(*reels):  # An episode that has ended keeps its last picture.
         shown = [old if new is None else new for old, new in zip(shown, panels, strict=True)]
         yield np.hstack(shown)

@@ -25,11 +25,10 @@ from deap_policy.runs.planning import make_plan
 from deap_policy.runs.progress import ProgressTable
 from deap_policy.runs.saved import command_to_resume
 from deap_policy.runs.summary import Summary, versions, write_summary
-from deap_policy.support.deap_types import Logbook, Slot
+from deap_policy.support.deap_types import Logbook, Member, Slot
 from deap_policy.support.errors import UsageError
 from deap_policy.support.signals import terminating_gently
 from deap_policy.support.storage import PathLike
-from deap_policy.weights import Individual
 
 
 def train(
@@ -199,7 +198,7 @@ class _Progress(LogbookWriter):
         super().__init__(directory.logbook)
         self._summary = directory.summary
 
-    def __call__(self, population: Sequence[Individual], logbook: Logbook) -> None:
+    def __call__(self, population: Sequence[Member], logbook: Logbook) -> None:
         self._summary.unlink(missing_ok=True)
         super().__call__(population, logbook)
 
