@@ -57,6 +57,7 @@ from .runs.saved import evaluate_policy as evaluate_policy
 from .runs.summary import Summary as Summary
 from .runs.training import train as train
 from .studies.comparison import compare as compare
+from .studies.tuning import tune as tune
 from .support.deap_types import Logbook as Logbook
 from .support.errors import EpisodeError as EpisodeError
 from .support.errors import UsageError as UsageError

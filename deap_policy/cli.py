@@ -24,8 +24,16 @@ from deap_policy.support.errors import UsageError, one_line
 Settings = OmitArgPrefixes[Config]
 
 
+class _WithFile(Configured):
+    config: Path | None
+
+    def base(self) -> Config:
+        """Return the settings that flags override."""
+        return Config() if self.config is None else read_config(self.config)
+
+
 @dataclass
-class Train(Configured):
+class Train(_WithFile):
     """Evolve a policy, and write a run directory."""
 
     environment: Positional[str | None] = None
@@ -35,10 +43,6 @@ class Train(Configured):
     out: Path | None = None
     """The run directory; by default a new one under runs/."""
     settings: Settings = field(default_factory=Config)
-
-    def base(self) -> Config:
-        """Return the settings that flags override."""
-        return Config() if self.config is None else read_config(self.config)
 
     def run(self) -> None:
         """Carry out the command."""
@@ -72,7 +76,7 @@ class Resume(Configured):
 
 
 @dataclass
-class Compare(Configured):
+class Compare(_WithFile):
     """Compare algorithms over seeds, on an equal budget of environment steps."""
 
     environments: Positional[tuple[str, ...]] = ()
@@ -89,10 +93,6 @@ class Compare(Configured):
     """The folder of the results. Finished runs in it are skipped, and broken ones continued."""
     settings: Settings = field(default_factory=Config)
 
-    def base(self) -> Config:
-        """Return the settings that flags override."""
-        return Config() if self.config is None else read_config(self.config)
-
     def run(self) -> None:
         """Carry out the command."""
         for name, value in self.base().flat().items():
@@ -103,6 +103,30 @@ class Compare(Configured):
                 )
         configs = [replace(self.settings, env=env) for env in self.environments]
         dp.compare(configs or self.settings, self.algorithms, self.seeds, self.steps, self.out)
+
+
+@dataclass
+class Tune(_WithFile):
+    """Search for an algorithm's best settings, and write them as a config for train."""
+
+    environment: Positional[str | None] = None
+    """A Gymnasium id, or module:Id to import the module first."""
+    trials: int = 30
+    """How many sets of settings to try in all."""
+    seeds: int = 3
+    """How many training seeds each one gets."""
+    steps: float | None = None
+    """The budget of each run; by default 20 million cheap steps, or 200,000 others."""
+    config: Path | None = None
+    """A TOML file of settings, which flags override. A setting that is given is not searched."""
+    out: Path = Path("runs/tuning")
+    """The folder of the results. A search that is already there is continued."""
+    settings: Settings = field(default_factory=Config)
+
+    def run(self) -> None:
+        """Carry out the command."""
+        config = replace(self.settings, env=self.environment or self.settings.env)
+        dp.tune(config, self.out, self.trials, self.seeds, self.steps)
 
 
 @dataclass
@@ -252,7 +276,7 @@ class _Experiment(Configured):
 
 COMMANDS: dict[str, type[Command]] = {
     command.__name__.lower(): command
-    for command in (Check, Train, Resume, Evaluate, Plot, Record, Export, Compare)
+    for command in (Check, Train, Resume, Evaluate, Plot, Record, Export, Compare, Tune)
 }
 
 

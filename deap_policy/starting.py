@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +23,9 @@ from deap_policy.support.gaussian import Vector, draw_seed
 from deap_policy.support.seeding import Streams
 from deap_policy.support.states import Part
 from deap_policy.weights import CompactIndividual, Individual, Weights, vector_of
+
+if TYPE_CHECKING:
+    from torch import nn
 
 # Two generations live side by side, and a checkpoint copies one of them twice.
 _COPIES = 4
@@ -111,7 +114,9 @@ class Nursery(Part):
         return {"compact": self.compact, "start": Code(start and hashlib.sha256(start).digest())}
 
 
-def open_start(start: "Start | None", network: object) -> "Weights | Policy | None":
+def open_start(
+    start: "Start | None", network: "nn.Module | str | None"
+) -> "Weights | Policy | None":
     """Return `start` as a `Policy`, a dict of weights, or None."""
     if isinstance(start, str | os.PathLike):
         if Path(start).suffix.lower() in (".pt", ".pth"):

@@ -19,7 +19,7 @@ from deap_policy.algorithms.records import (
 )
 from deap_policy.algorithms.stopping import StopLike, Verdict, as_stop
 from deap_policy.support.deap_types import HallOfFame, Logbook, Member, Row, Statistics, Toolbox
-from deap_policy.support.errors import UsageError, check_count, hint
+from deap_policy.support.errors import OutOfTime, UsageError, check_count, hint
 from deap_policy.support.progress import in_notebook
 from deap_policy.support.states import is_individual
 from deap_policy.support.storage import PathLike
@@ -214,20 +214,21 @@ class Loop:
                 if self._halloffame is not None:
                     self._halloffame.update(population)
                 record(logbook, population, self._stats, generation.columns | costs())
-                whole, recorded = list(population), len(logbook)
                 for callback in self._callbacks:
                     callback(population, logbook)
                     logbook[-1].update(costs())  # A callback may play episodes too.
+                whole, recorded = list(population), len(logbook)
                 if checkpoint:
                     checkpoint.remember(population)
                 if table:
                     table.add(logbook)
                 verdict = self._stop.check(population, logbook)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, OutOfTime) as error:
             population[:] = whole
             load_logbook_state(logbook, logbook_state(logbook, recorded))
-            verdict, logbook.interrupted = Verdict("it was interrupted"), True
-            if not in_notebook():  # In a script, Ctrl-C is meant for the whole program.
+            logbook.interrupted = isinstance(error, KeyboardInterrupt)
+            verdict = Verdict("it was interrupted" if logbook.interrupted else "the time was up")
+            if logbook.interrupted and not in_notebook():  # A script's Ctrl-C is for all of it.
                 interrupt = Interrupted()
                 interrupt.population, interrupt.logbook = population, logbook
                 raise interrupt from None

@@ -100,8 +100,8 @@ class Rollout:
             return parts[0]
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in _FIELDS))
 
-    def take(self, indices: np.ndarray) -> "Rollout":
-        """Return the records at these indices of the first axis."""
+    def take(self, indices: np.ndarray | tuple[slice, ...]) -> "Rollout":
+        """Return the records at these indices."""
         return Rollout(*[getattr(self, name)[indices] for name in _FIELDS])
 
     def by_individual(self, individuals: int, seeds: int) -> "Rollout":

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -93,7 +94,7 @@ def play(
         return Rollout.blank(job_for([], np.zeros(0), conditions), 0).by_individual(
             len(genomes), seeds
         )
-    run = players.play_really if conditions.is_real else players.engine.play
+    run = partial(players.play, is_real=conditions.is_real)
     if len(set(map(id, scalings))) == 1:
         return run(job_for(genomes, scalings[0], conditions)).by_individual(len(genomes), seeds)
     groups: dict[bytes, list[int]] = {}

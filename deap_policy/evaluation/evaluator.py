@@ -199,7 +199,9 @@ class Evaluator(Part):
         conditions = Conditions(first_seeds(TEST_SEEDS, "episodes", episodes), RAW, is_real=True)
         with self._lock:
             scalings = self.scalings_of([individual])
-            [score] = RAW.scores(play_distinct(self.players, [individual], scalings, conditions))
+            rollout = play_distinct(self.players, [individual], scalings, conditions)
+        played = rollout.returns.size - self.players.deadline.unplayed
+        [score] = RAW.scores(rollout.take(np.s_[:, :played]))
         return replace(score, merit=())
 
     def confirm(self, evaluate: Slot, individual: Individual) -> float:

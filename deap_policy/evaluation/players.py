@@ -4,11 +4,13 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
+from gymnasium.spaces import flatdim
 
 from deap_policy.engines.choice import choose_engine
 from deap_policy.engines.gymnasium_engine import GymnasiumEngine
 from deap_policy.engines.interface import Engine, Job, Rollout, Task
 from deap_policy.engines.overtime import play_whole
+from deap_policy.evaluation.deadline import Deadline
 from deap_policy.workers.executors import LocalProcesses, Pool
 from deap_policy.workers.spreading import Workers
 
@@ -16,6 +18,7 @@ from deap_policy.workers.spreading import Workers
 # from rounding that chaos has amplified.
 _SUSPICIOUS = 1e-3
 _AUDITED_EPISODES = 2
+_GUESSED_STEPS = 1000
 
 
 class Players:
@@ -24,6 +27,7 @@ class Players:
     Attributes:
         task: What is played.
         engine: The engine of training and validation, on its workers.
+        deadline: When to stop starting episodes, if ever.
         obstacle: What keeps a faster engine out, if anything does.
     """
 
@@ -31,6 +35,9 @@ class Players:
         is_local = isinstance(pool, LocalProcesses)
         self.task = replace(task, threads=pool.count if is_local else 1)
         self.pool, self._timeout = pool, timeout
+        self.deadline = Deadline(
+            pool.count, flatdim(task.blueprint.observation_space), self.usual_steps
+        )
         engine, self.obstacle = choose_engine(wanted, self.task)
         self.engine = engine if engine.uses_threads and is_local else self._spread(engine)
         self._real = self.engine if self.is_real else None
@@ -38,6 +45,12 @@ class Players:
     def __reduce__(self) -> tuple[object, ...]:
         wanted = self.engine.name
         return Players, (self.task, wanted, LocalProcesses(1), None)
+
+    @property
+    def usual_steps(self) -> int:
+        """The limit on an episode, or a guess where the environment sets none."""
+        environment = self.task.environment
+        return _GUESSED_STEPS if environment.has_default_limit else environment.max_steps
 
     @property
     def is_real(self) -> bool:
@@ -50,7 +63,12 @@ class Players:
         self._real = self._real or self._spread(GymnasiumEngine(self.task))
         return self._real
 
-    def play_really(self, job: Job) -> Rollout:
+    def play(self, job: Job, is_real: bool) -> Rollout:
+        """Play a job, in the real environment if it must be, as far as there is time."""
+        play = self._play_really if is_real else self.engine.play
+        return self.deadline.play(play, job, is_real or self.is_real)
+
+    def _play_really(self, job: Job) -> Rollout:
         """Play the real environment, and hold the training engine against it."""
         real = play_whole(self.real.play, job)
         if not self.is_real:

@@ -147,7 +147,7 @@ class Config:
     stop_steps: Changeable[float | None] = None
     """Stop after this many environment steps."""
     stop_seconds: Changeable[float | None] = None
-    """Stop after this many seconds."""
+    """End after this many seconds, the final validation and the test included."""
 
     seed: int | None = None
     """Fixes the run. By default one is drawn and recorded."""

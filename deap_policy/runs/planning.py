@@ -12,10 +12,11 @@ from deap_policy.algorithms.interface import Algorithm, Profile
 from deap_policy.algorithms.registry import BUILT_IN
 from deap_policy.evaluation.seeds import TEST_SEEDS
 from deap_policy.policies.spaces import is_image
+from deap_policy.runs.budget import affordable_episodes, within_budget
 from deap_policy.runs.config import Config
 from deap_policy.runs.defaults import as_recorded, for_task, generations_of
 from deap_policy.runs.directory import RunDirectory
-from deap_policy.support.errors import UsageError, check_count, hint
+from deap_policy.support.errors import UsageError, check_count, check_positive, hint
 from deap_policy.support.fingerprints import is_users
 from deap_policy.support.settings import declared
 from deap_policy.toolbox import PolicyToolbox, make_toolbox
@@ -25,8 +26,6 @@ _RUN_ARGUMENTS = ("algorithm", "callbacks", "operators")
 
 # A config's goal only decides when a run stops, so that a resumed run may change it.
 _SHARED_SETTINGS = declared(Config).keys() & _TOOLBOX_ARGUMENTS - {"goal"}
-
-_GUESSED_STEPS = 1000  # Of an episode that ends by itself.
 
 
 @dataclass
@@ -39,6 +38,7 @@ class Plan:
         own: The arguments of `train` that no file can hold.
         config: Its settings, complete, as `config.toml` records them.
         algorithm: Its algorithm.
+        affordable_episodes: How many whole episodes fit into its budget of seconds, if it has one.
     """
 
     toolbox: PolicyToolbox
@@ -46,6 +46,7 @@ class Plan:
     own: Mapping[str, object]
     config: Config
     algorithm: Algorithm
+    affordable_episodes: float | None
 
     def settle(self, config: Config, stored: Config | None) -> tuple[Config, Algorithm]:
         """Return the complete form of a config for the same task, and its algorithm."""
@@ -63,6 +64,11 @@ def make_plan(config: Config, directory: RunDirectory | None, own: Mapping[str, 
         if limit != toolbox.environment.max_steps:  # The run began under another default.
             toolbox = _toolbox_for(replace(config, max_steps=limit), own)
     profile = _profile_of(toolbox)
+    episodes = None
+    if config.stop_seconds is not None:
+        seconds = check_positive("stop_seconds", config.stop_seconds)
+        episodes, tests = affordable_episodes(toolbox, seconds)
+        config = within_budget(config, _settle(config, toolbox, profile, own)[0], episodes, tests)
     config, algorithm = _settle(config, toolbox, profile, own)
     if "episodes" not in own:
         toolbox.episodes = config.episodes or 0
@@ -73,7 +79,7 @@ def make_plan(config: Config, directory: RunDirectory | None, own: Mapping[str, 
         raise UsageError('operators must be a dict of slots, such as {"mutate": my_mutation}.')
     for slot, operator in operators.items():
         toolbox.register(slot, operator)
-    return Plan(toolbox, profile, own, config, algorithm)
+    return Plan(toolbox, profile, own, config, algorithm, episodes)
 
 
 def _opened(config: Config, stored: Config | None, own: Mapping[str, object]) -> Config:
@@ -119,7 +125,7 @@ def _profile_of(toolbox: PolicyToolbox) -> Profile:
     environment, evaluator = toolbox.environment, toolbox.evaluator
     return Profile(
         step_cost=evaluator.engine.step_cost,
-        episode_steps=_GUESSED_STEPS if environment.has_default_limit else environment.max_steps,
+        episode_steps=evaluator.players.usual_steps,
         parameters=evaluator.layout.size,
         sees_pictures=is_image(environment.observation_space),
         has_start=toolbox.starting_point is not None,

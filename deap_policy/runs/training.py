@@ -1,8 +1,11 @@
 """`train`: a configured run, from its opening lines to its directory of results."""
 
+import math
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 
+from deap_policy.algorithms.generation import best_first
 from deap_policy.algorithms.hosts import Host
 from deap_policy.algorithms.loop import Callback, Controls, Loop, as_callbacks, closing_line
 from deap_policy.algorithms.records import Table
@@ -15,8 +18,9 @@ from deap_policy.algorithms.stopping import (
     stop_without_improvement,
 )
 from deap_policy.evaluation.scoring import Score
-from deap_policy.reports.logbooks import LogbookWriter, save_logbook
+from deap_policy.reports.logbooks import LogbookWriter, load_logbook, save_logbook
 from deap_policy.reports.watching import TensorBoardWriter
+from deap_policy.runs.budget import Timekeeper
 from deap_policy.runs.config import Config
 from deap_policy.runs.defaults import generations_of
 from deap_policy.runs.directory import RunDirectory
@@ -70,7 +74,10 @@ class Run:
         directory, self._resume = None if out is None else RunDirectory(out), resume
         if directory is not None and not resume:
             directory.check_claim(config, resume)
+        self._began = time.perf_counter()
         plan = make_plan(config, directory, own)
+        self._affordable = plan.affordable_episodes
+        self._timekeeper: Timekeeper | None = None
         self.config, self.toolbox, self.algorithm = plan.config, plan.toolbox, plan.algorithm
         config = self.config
         self.goal = self.toolbox.environment.threshold if config.goal is None else config.goal
@@ -114,6 +121,9 @@ class Run:
             "goal": "none" if self.goal is None else f"a return of {self.goal:g}",
             "directory": str(self.directory.path),
         }
+        if self._affordable is not None:
+            time_for = f"time for about {float(f'{self._affordable:.2g}'):,g} whole episodes"
+            lines["budget"] = f"{self.config.stop_seconds:g} seconds: {time_for}"
         return "".join(f"{name:<12} {text}\n" for name, text in lines.items())
 
     def _search(self, loop: Loop, verbose: bool) -> None:
@@ -121,6 +131,16 @@ class Run:
         callbacks: list[Callback] = [self.keeper, *self._callbacks, _Progress(directory)]
         if config.tensorboard:
             callbacks.append(TensorBoardWriter(directory.path / "tensorboard"))
+        if config.stop_seconds is not None:
+            earlier = (
+                load_logbook(directory.logbook)
+                if directory.checkpoint.exists() and directory.logbook.exists()
+                else []
+            )
+            spent = time.perf_counter() - self._began + (earlier[-1]["seconds"] if earlier else 0)
+            self._timekeeper = Timekeeper(self.toolbox, config, config.stop_seconds, spent)
+            self._timekeeper.begin(has_generation=directory.checkpoint.exists())
+            callbacks.append(self._timekeeper)
         controls = Controls(stop=self._stops, callbacks=callbacks, checkpoint=directory.checkpoint)
         table = ProgressTable(self.keeper) if config.table == "progress" else Table()
         loop.run(generations_of(config), controls, table if verbose else None)
@@ -135,15 +155,22 @@ class Run:
         say(
             f"Validating the last generation's best, on {config.validation_episodes} episodes each."
         )
+        if self._timekeeper:
+            self._timekeeper.begin_final()
         keeper.hold_final(loop.population, logbook, config.finalists or 1)
-        if keeper.best is None or keeper.score is None:
+        best = keeper.best or best_first(loop.population)[0]  # With no time to validate.
+        if keeper.best is None and not (
+            self._timekeeper and math.isfinite(best.fitness.wvalues[0])
+        ):
             raise UsageError(
                 "Every policy failed its episodes: look for NaN in rewards and observations."
             )
         directory.summary.unlink(missing_ok=True)
-        self.toolbox.policy(keeper.best).save(directory.policy)
+        self.toolbox.policy(best).save(directory.policy)
         say("Testing the winner in the real environment.")
-        test = self.toolbox.test(keeper.best, config.test_episodes or 1)
+        if self._timekeeper:
+            self._timekeeper.begin_test()
+        test = self.toolbox.test(best, config.test_episodes or 1)
         ax = plot_logbook(
             logbook, new_axes(), goal=self.goal if logbook.goal is None else logbook.goal
         )
@@ -161,7 +188,7 @@ class Run:
         say(f"Saved the policy, Logbook, plot and summary in {directory.path}")
         return summary
 
-    def _summary(self, logbook: Logbook, validation: Score, test: Score) -> Summary:
+    def _summary(self, logbook: Logbook, validation: Score | None, test: Score) -> Summary:
         steps_to_goal, seconds_to_goal = self.keeper.first_reached(self.goal)
         return {
             "env": self.config.env,
@@ -178,7 +205,7 @@ class Run:
                 "cut": test.cut,
                 "is_random": test.is_random,
             },
-            "validation": validation.mean,
+            "validation": validation.mean if validation else math.nan,
             "goal": self.goal,
             "solved": None if self.goal is None else test.mean >= self.goal,
             "stop_reason": logbook.stop_reason,

@@ -18,6 +18,10 @@ class EpisodeError(RuntimeError):
     """An episode raised, hung or kept killing its worker. The message names its seed."""
 
 
+class OutOfTime(Exception):
+    """A run's seconds are used up in the middle of a generation. The loop catches this."""
+
+
 def check_count(name: str, value: object, least: int = 1, most: float = math.inf) -> int:
     """Return `value` as an int, if it is a whole number in range."""
     if (

@@ -56,6 +56,11 @@ class Declared(NamedTuple):
         """Whether a flag or a file can hold it."""
         return _is_plain(self.kind)
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is a whole number."""
+        return int in (self.kind, *typing.get_args(self.kind))
+
     def checked(self, name: str, value: object) -> object:
         """Return a value in the declared type and range; 1 may stand for 1.0."""
         if value is None or not self.is_plain:

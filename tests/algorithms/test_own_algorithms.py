@@ -220,5 +220,7 @@ def test_a_type_checker_sees_real_types_in_the_readmes_example():
     script = Path("example.py").absolute()
     script.write_text(f"{example}{wrong}# mypy: disallow-any-expr\n")
     result = python("-m", "mypy", script, cwd=ROOT)  # The project's settings are strict.
-    lines = {int(line.split(":")[1]) for line in result.stdout.splitlines() if "example.py:" in line}
+    lines = {
+        int(line.split(":")[1]) for line in result.stdout.splitlines() if "example.py:" in line
+    }
     assert lines == {example.count("\n") + n for n in (1, 2, 3)}, result.stdout

@@ -17,8 +17,8 @@ import deap_policy as dp
 from deap_policy.algorithms.choice import as_algorithm
 from deap_policy.algorithms.registry import BUILT_IN
 from deap_policy.cli import main
-from deap_policy.runs.config_file import read_config
 from deap_policy.runs.config import MAY_CHANGE
+from deap_policy.runs.config_file import read_config
 from deap_policy.runs.keeper import Keeper
 from deap_policy.support.settings import declared
 from tests.helpers import Echo, cartpole, timeless
