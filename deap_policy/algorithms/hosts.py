@@ -43,12 +43,24 @@ class LoopToolbox(Toolbox):
             """Return `k` of the individuals, to breed from."""
 
 
+class Records(Protocol):
+    """The returns and lengths of some episodes, as [individuals, episodes]."""
+
+    returns: np.ndarray
+    steps: np.ndarray
+
+
 @runtime_checkable
 class Evaluation(Protocol):
     """What our evaluation does for a loop, beyond the slots."""
 
     steps: int
     episodes: int
+    episode_steps: int
+    latest: Records | None
+
+    def training_on(self, episodes: int, steps: int | None) -> AbstractContextManager[None]:
+        """Within the block, train on so many episodes, and cut them at `steps` if that is given."""
 
     def notice(self) -> str:
         """Return what a user should know before a run starts, if anything."""

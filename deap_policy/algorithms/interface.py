@@ -30,6 +30,7 @@ class Profile:
         parameters: The size of the network.
         sees_pictures: Whether observations are pictures.
         has_start: Whether the search starts from trained weights.
+        may_grow: Whether the network is the default MLP, which a search may use only part of.
     """
 
     step_cost: float
@@ -37,6 +38,7 @@ class Profile:
     parameters: int
     sees_pictures: bool
     has_start: bool
+    may_grow: bool = False
 
     @property
     def is_cheap(self) -> bool:

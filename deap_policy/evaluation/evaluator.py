@@ -5,7 +5,8 @@ import math
 import operator
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from types import MethodType
@@ -60,6 +61,7 @@ class Evaluator(Part):
     Attributes:
         steps: Environment steps so far, in training and validation.
         options: What `reset` is given in training episodes.
+        latest: The records of the last batch of training episodes.
     """
 
     def __init__(
@@ -80,6 +82,7 @@ class Evaluator(Part):
         self.options: Mapping[str, object] | None = None
         self.begin_generation(Logbook())
         self.steps = self._batches = 0
+        self.latest: Rollout | None = None
         self._lock = threading.RLock()  # A user's thread pool may call `evaluate` from several.
         self._parcel: remote.Parcel[tuple[Players, Scoring]] | None = None
         self._is_copy = False
@@ -98,6 +101,30 @@ class Evaluator(Part):
     def episodes(self) -> int:
         """How many training seeds there are."""
         return len(self.seeds)
+
+    @property
+    def episode_steps(self) -> int:
+        """The limit on a training episode."""
+        limit = self.players.task.environment.max_steps
+        return min(limit, self.scoring.training_steps or limit)
+
+    @contextmanager
+    def training_on(self, episodes: int, steps: int | None) -> Iterator[None]:
+        """Within the block, train on so many episodes, and cut them at `steps` if that is given."""
+        usual_episodes, usual_scoring = self.episodes, self.scoring
+        self.training_seeds.resize(episodes)
+        if steps is not None:
+            self.scoring = replace(usual_scoring, training_steps=min(steps, self.episode_steps))
+        try:
+            yield
+        finally:
+            self.training_seeds.resize(usual_episodes)
+            self.scoring = usual_scoring
+
+    @property
+    def validation_episodes(self) -> int:
+        """How many validation seeds there are."""
+        return len(self._validation_seeds)
 
     def validate_on(self, episodes: int) -> None:
         """Set the number of validation episodes."""
@@ -161,12 +188,13 @@ class Evaluator(Part):
         with self._lock:
             return play(self.players, individuals, self.scalings_of(individuals), conditions)
 
-    def validate(self, individuals: Sequence[Weights]) -> list[Score]:
-        """Return each individual's score on the validation episodes."""
+    def validate(self, individuals: Sequence[Weights], span: range | None = None) -> list[Score]:
+        """Return each individual's score on the validation episodes, or on those numbered so."""
+        seeds = self._validation_seeds if span is None else [VALIDATION_SEEDS[n] for n in span]
         individuals, scoring = _listed(individuals), self.scoring.whole()
         scalings = self.scalings_of(individuals)
         with self._lock:
-            conditions = Conditions(self._validation_seeds, scoring)
+            conditions = Conditions(tuple(seeds), scoring)
             rollout = play_distinct(self.players, individuals, scalings, conditions)
             self.steps += int(rollout.steps.sum())
         for individual, scaling in zip(individuals, scalings, strict=True):
@@ -265,7 +293,7 @@ class Evaluator(Part):
     def __getstate__(self) -> dict[str, object]:
         # Standard pools cannot pickle lambdas, and would build the engine again for every task.
         self._parcel = self._parcel or remote.Parcel.of((self.players, self.scoring))
-        left_out = dict.fromkeys(("players", "scoring", "_curriculum", "_lock"))
+        left_out = dict.fromkeys(("players", "scoring", "latest", "_curriculum", "_lock"))
         return self.__dict__ | left_out | {"_is_copy": True}
 
     def __setstate__(self, state: dict[str, State]) -> None:
@@ -306,6 +334,7 @@ class Evaluator(Part):
     def _count(self, results: Results) -> None:
         self.steps += int(results.rollout.steps.sum())
         self.statistics.add(results.rollout)
+        self.latest = results.rollout
 
 
 def evaluator_of(function: object) -> Evaluator | None:
