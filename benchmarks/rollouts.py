@@ -4,6 +4,7 @@ import operator
 import statistics
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -41,6 +42,11 @@ class Cell(NamedTuple):
 
 def run(python: str) -> None:
     """Print every cell of the grid, then a summary."""
+    run_cells(python, product(ENVS, NETWORKS))
+
+
+def run_cells(python: str, pairs: Iterable[tuple[str, tuple[tuple[int, ...], str]]]) -> None:
+    """Print the cells of some environments, each with a network, then a summary."""
     sgemm = _sgemm_rate()
     columns = ["environment", "network", "shape", "policies", "mean length", "ours", "lean loop"]
     columns += ["evosax", "ratio", "of sgemm", "first call, s: ours", "lean loop", "evosax"]
@@ -49,7 +55,7 @@ def run(python: str) -> None:
     )
     cells, first_calls = [], []
     with peer(python, "jax_side") as ask, tempfile.TemporaryDirectory() as folder:
-        for env, (hidden, activation) in product(ENVS, NETWORKS):
+        for env, (hidden, activation) in pairs:
             new = _measure(ask, Path(folder, "weights.npy"), env, hidden, activation, sgemm)
             cells += new
             first_calls.append(new[0].first_calls)

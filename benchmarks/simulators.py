@@ -25,10 +25,10 @@ from deap_policy.weights import vector_of
 ENVS = {
     "LunarLander-v3": 600,
     "BipedalWalker-v3": 32,
-    "Swimmer-v5": 40,
-    "Hopper-v5": 400,
     "HalfCheetah-v5": 64,
 }
+
+_make_toolbox = partial(dp.make_toolbox, engine="gymnasium", seed=0)
 
 
 def run(python: str) -> None:
@@ -57,9 +57,9 @@ def run(python: str) -> None:
 
 def _two_cores(env: str, size: int, pool: Executor) -> np.ndarray:
     """Return rows of the bare rate and ours."""
-    toolbox = dp.make_toolbox(env, networks.mlp(*_sizes(env)), seed=0, workers=2)
+    toolbox = _make_toolbox(env, networks.mlp(*sizes_of(env)), workers=2)
     population = toolbox.population(size)
-    tapes = [_actions(env, toolbox.policy(individual)) for individual in population]
+    tapes = [actions_of(env, toolbox.policy(individual)) for individual in population]
     work = partial(toolbox.rollout, population, [0])
     steps = [work().steps.sum() for _ in range(2)][-1]
     # Each bare process reports its own rate, so neither start-up nor imbalance counts against it.
@@ -73,36 +73,39 @@ def _two_cores(env: str, size: int, pool: Executor) -> np.ndarray:
 
 def _one_core(env: str, network: str, size: int, ask: Ask, path: Path) -> np.ndarray:
     """Return rows of the bare rate, ours, and that of EvoTorch's better evaluator."""
-    toolbox = dp.make_toolbox(env, getattr(networks, network)(*_sizes(env)), seed=0, workers=1)
+    toolbox = _make_toolbox(env, getattr(networks, network)(*sizes_of(env)), workers=1)
     population = toolbox.population(size)
-    tapes = [_actions(env, toolbox.policy(individual)) for individual in population]
+    tapes = [actions_of(env, toolbox.policy(individual)) for individual in population]
     work = partial(toolbox.rollout, population, [0])
     steps = work().steps.sum()
     np.save(path, list(map(vector_of, population)))
-    theirs = partial(ask, "simulators", env, network, _sizes(env), str(path))
+    theirs = partial(ask, "simulators", env, network, sizes_of(env), str(path))
     return np.array([(_replay(env, tapes), steps / timed(work), max(theirs())) for _ in range(3)])
 
 
-def _sizes(env: str) -> list[int]:
-    return list(map(gym.spaces.flatdim, (_bare(env).observation_space, _bare(env).action_space)))
+def sizes_of(env: str) -> list[int]:
+    """Return the inputs and outputs of a network for an environment."""
+    return list(map(gym.spaces.flatdim, (instance_of(env).observation_space, instance_of(env).action_space)))
 
 
 @cache
-def _bare(env: str) -> Any:
+def instance_of(env: str) -> Any:
+    """Return this process's instance of an environment."""
     return resolve(env).make()
 
 
-def _actions(env: str, policy: dp.Policy) -> list[Any]:
-    (observation, _), actions, ended = _bare(env).reset(seed=0), [], False
+def actions_of(env: str, policy: dp.Policy) -> list[Any]:
+    """Return the actions of a policy in the episode of seed 0."""
+    (observation, _), actions, ended = instance_of(env).reset(seed=0), [], False
     while not ended:
         actions.append(policy.act(observation))
-        observation, _, terminated, truncated, _ = _bare(env).step(actions[-1])
+        observation, _, terminated, truncated, _ = instance_of(env).step(actions[-1])
         ended = terminated or truncated
     return actions
 
 
 def _replay(name: str, tapes: list[list[Any]]) -> float:
-    env, steps, started = _bare(name), 0, time.perf_counter()
+    env, steps, started = instance_of(name), 0, time.perf_counter()
     for tape in tapes:
         env.reset(seed=0)
         for action in tape:

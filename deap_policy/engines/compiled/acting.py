@@ -45,7 +45,7 @@ class CompiledActor:
     def compile(self) -> None:
         """Make `address` ready."""
         form = self._form
-        key = (repr(form._replace(encoding=np.array(form.encoding).tolist())), _own_source())
+        key = (repr(form._replace(encoding=np.array(form.encoding).tolist())), WIDTH, _own_source())
         self._library = load_module(lambda: _Emitter(form).module, repr(key))
         self.address = self._library.address("act")
 
