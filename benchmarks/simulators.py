@@ -85,7 +85,9 @@ def _one_core(env: str, network: str, size: int, ask: Ask, path: Path) -> np.nda
 
 def sizes_of(env: str) -> list[int]:
     """Return the inputs and outputs of a network for an environment."""
-    return list(map(gym.spaces.flatdim, (instance_of(env).observation_space, instance_of(env).action_space)))
+    return list(
+        map(gym.spaces.flatdim, (instance_of(env).observation_space, instance_of(env).action_space))
+    )
 
 
 @cache

@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.environments.common import Options, Reset, Step
 
 
-class SupplyChain(gym.Env[np.ndarray, int]):
+class SupplyChain(gym.Env[np.ndarray, np.int64]):
     """Order each day, against demand that peaks at the weekend. Unmet demand is lost."""
 
     def __init__(self, lead_time: int = 4) -> None:
@@ -25,7 +25,7 @@ class SupplyChain(gym.Env[np.ndarray, int]):
         self.on_order = deque([0] * self.lead_time, maxlen=self.lead_time)
         return self._observe(), {}
 
-    def step(self, action: int) -> Step:
+    def step(self, action: np.int64) -> Step:
         """Pass one day."""
         order = 8 * int(action)
         self.stock = min(self.room, self.stock + self.on_order[0])

@@ -6,7 +6,7 @@ import numpy as np
 from benchmarks.environments.common import Options, Reset, Step
 
 
-class Trader(gym.Env[np.ndarray, int]):
+class Trader(gym.Env[np.ndarray, np.int64]):
     """Be short, out or long for 250 days, seeing the last few returns."""
 
     def __init__(self, window: int = 10, fee: float = 0.001) -> None:
@@ -25,7 +25,7 @@ class Trader(gym.Env[np.ndarray, int]):
         self.history: list[dict[str, float]] = []
         return self._observe(), {}
 
-    def step(self, action: int) -> Step:
+    def step(self, action: np.int64) -> Step:
         """Hold a position for a day."""
         position, before = int(action) - 1, self.wealth
         self.wealth *= 1 - self.fee * abs(position - self.position)

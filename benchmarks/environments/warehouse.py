@@ -31,7 +31,7 @@ class Command(IntEnum):
 MOVES = {Command.UP: (-1, 0), Command.DOWN: (1, 0), Command.LEFT: (0, -1), Command.RIGHT: (0, 1)}
 
 
-class Warehouse(gym.Env[np.ndarray, int]):
+class Warehouse(gym.Env[np.ndarray, np.int64]):
     """Pick up each parcel and carry it to the dock. The wheels slip now and then."""
 
     def __init__(self, slip: float = 0.05) -> None:
@@ -51,9 +51,9 @@ class Warehouse(gym.Env[np.ndarray, int]):
         self.delivered = self.steps = 0
         return self._observe(), {}
 
-    def step(self, action: int) -> Step:
+    def step(self, action: np.int64) -> Step:
         """Move, pick up or put down."""
-        command, reward = Command(action), -0.01
+        command, reward = Command(int(action)), -0.01
         if command == Command.HANDLE:
             if not self.is_carrying and self.robot == self.parcel:
                 self.is_carrying, reward = True, 0.5

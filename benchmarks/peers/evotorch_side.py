@@ -12,7 +12,6 @@ import torch
 from evotorch.neuroevolution import GymNE, VecGymNE
 
 from benchmarks import networks
-from benchmarks.environments import ENVIRONMENTS
 from benchmarks.harness import timed
 
 torch.set_num_threads(1)
@@ -29,7 +28,7 @@ def simulators(env: str, network: str, sizes: list[int], path: str) -> list[floa
 def plain(name: str, sizes: list[int], path: str) -> list[float]:
     """Return what `simulators` does, for one of the benchmark's own classes."""
     if (env := f"{name}-v0") not in gym.registry:
-        gym.register(env, ENVIRONMENTS[name])
+        gym.register(env, f"benchmarks.environments:{name}")
     return simulators(env, "mlp", sizes, path)
 
 

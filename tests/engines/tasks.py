@@ -13,11 +13,12 @@ from deap_policy.policies.blueprint import design
 from deap_policy.policies.policy import Policy
 
 
-def task_for(env, network=None, *, max_steps=None, needs_info=True, threads=1, **choices):
-    environment = resolve(env, max_steps=max_steps)
-    blueprint = design(environment.observation_space, environment.action_space, network, **choices)
+def task_for(env, network=None, *, max_steps=None, needs_info=True, action_mask=False, **choices):
+    environment = resolve(env, max_steps=max_steps, action_mask=action_mask)
+    both_spaces = (environment.observation_space, environment.action_space)
+    blueprint = design(*both_spaces, network, action_mask=action_mask, **choices)
     habits = probe(environment, blueprint)
-    return Task(environment, blueprint, habits, needs_info=needs_info, threads=threads)
+    return Task(habits.applied_to(environment), blueprint, habits, needs_info=needs_info)
 
 
 def job_for(task, individuals=4, seeds=range(5), **settings):
@@ -38,11 +39,13 @@ def plain_episode(task, job, number):
     policy.reset(seed)
     seen, rewards, ended = [], [], False
     while not ended and len(rewards) < min(task.environment.max_steps, job.max_steps):
-        seen.append(spaces.flatten(env.observation_space, observation).astype(np.float32))
-        observation, reward, terminated, truncated, info = env.step(policy.act(observation))
+        arguments = observation if task.blueprint.action_mask else (observation,)
+        seen.append(spaces.flatten(task.blueprint.observation_space, arguments[0]).astype("f"))
+        observation, reward, terminated, truncated, info = env.step(policy.act(*arguments))
         rewards.append(float(reward))
         ended = terminated or truncated
-    return np.array(seen, float), np.array(rewards), observation, info
+    last = observation[0] if task.blueprint.action_mask else observation
+    return np.array(seen, float), np.array(rewards), last, info
 
 
 class Drift(gym.Env):
@@ -83,16 +86,16 @@ class GlobalDrift(Drift):
         return np.random.normal(0, 0.1) + 0.1 * random.random()
 
 
-class AgeingDrift(Drift):
-    """Remembers how often it has been reset."""
+class ForgetfulDrift(Drift):
+    """Its reset forgets to stop the last episode's motion."""
 
-    resets = 0
+    def __init__(self):
+        self.speed = 0.0
 
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed, options=options)
-        self.resets += 1
-        self.place += self.resets
-        return self.observe(), {}
+    def step(self, action):
+        self.speed = 0.9 * self.speed + 0.1 * float(action[0])
+        self.place[1] += self.speed
+        return super().step(action)
 
 
 class EndlessDrift(Drift):
@@ -192,3 +195,27 @@ class Mirror(gym.Env):
         assert np.all(np.abs(action) <= 0.1)
         self.left -= 1
         return action[:37] - action[33:], float(action.sum()), self.left == 0, False, {}
+
+
+class Locks(gym.Env):
+    """Two dials, on which one setting each is forbidden at any time."""
+
+    observation_space = spaces.Box(0, 1, (2,))
+    action_space = spaces.MultiDiscrete([2, 3], start=[5, 0])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.left, self.locked = 12, 0
+        return self.np_random.random(2).astype(np.float32), {}
+
+    def action_masks(self):
+        return np.array(
+            [self.locked % 2 == k for k in (1, 0)] + [self.locked != k for k in range(3)]
+        )
+
+    def step(self, action):
+        assert action[0] - 5 != self.locked % 2
+        assert action[1] != self.locked
+        self.left, self.locked = self.left - 1, int(self.np_random.integers(3))
+        observation = self.np_random.random(2).astype(np.float32)
+        return observation, float(action[0] * 0.1 + action[1]), self.left == 0, False, {}

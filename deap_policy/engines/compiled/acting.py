@@ -9,7 +9,7 @@ from llvmlite import ir
 from deap_policy.compiler import program
 from deap_policy.compiler.program import LANES, OBSERVATION, TRAPPED
 from deap_policy.engines.compiled import deciding, encoding, forward, lanes, simd
-from deap_policy.engines.compiled.deciding import Amounts, Decisions, decide, decisions_of
+from deap_policy.engines.compiled.deciding import Amounts, Choices, Decisions, decide, decisions_of
 from deap_policy.engines.compiled.encoding import Encoding, encoding_of
 from deap_policy.engines.compiled.forward import ForwardPass, Scratch
 from deap_policy.engines.compiled.lanes import FAILED, FAULT, GROUP, TABLE
@@ -40,7 +40,9 @@ class CompiledActor:
         self.noisy_outputs = self.plan.outputs if blueprint.action_noise else 0
         self.scratch = Scratch.of(self.plan, self.encoding).size
         decisions = decisions_of(self.decoder, blueprint.action_mapping)
-        self._form = _Form(self.plan, self.encoding, decisions, bool(self.noisy_outputs))
+        self._form = _Form(
+            self.plan, self.encoding, decisions, bool(self.noisy_outputs), blueprint.action_mask
+        )
 
     def compile(self) -> None:
         """Make `address` ready."""
@@ -57,6 +59,7 @@ class _Form(NamedTuple):
     encoding: Encoding
     decisions: Decisions
     is_noisy: bool
+    is_masked: bool
 
 
 class _Arguments(NamedTuple):
@@ -100,8 +103,11 @@ class _Emitter:
         with v.loop(LANES // WIDTH) as block:
             lane = builder.mul(block, INDEX(WIDTH))
             outputs = v.at(args.scratch, self.places.outputs, lane)
+            masks = v.at(self.observations, len(form.encoding.categories) * LANES, lane)
             self._finish_outputs(outputs, lane)
-            actions = v.at(self.observations, len(form.encoding.categories) * LANES, lane)
+            if form.is_masked:
+                self._apply_masks(masks, outputs, v.at(args.sheet, FAULT * LANES, lane))
+            actions = v.at(masks, form.plan.outputs * LANES if form.is_masked else 0)
             decide(v, form.decisions, outputs, actions)
         builder.ret(INDEX(0))
 
@@ -176,3 +182,23 @@ class _Emitter:
             failed = v.constant(FAILED, DOUBLES)
             builder.store(builder.select(is_finite, builder.load(fault), failed), fault)
         v.store(builder.load(fault), fault_place)
+
+    def _apply_masks(self, masks: ir.Value, outputs: ir.Value, fault: ir.Value) -> None:
+        """Rule out what the masks forbid. A mask that is no mask is left to Gymnasium to refuse."""
+        v, builder, [choices] = self.v, self.builder, self.form.decisions
+        assert isinstance(choices, Choices)
+        counts, zero, one = np.array(choices.counts), *(v.constant(n, DOUBLES) for n in (0, 1))
+        with v.loop(len(counts)) as choice:
+            allowed = v.variable(zero)
+            with v.loop(v.look_up(counts, choice)) as option:
+                row = (builder.add(v.look_up(np.cumsum(counts) - counts, choice), option), LANES)
+                flag, place = v.load(v.at(masks, row)), v.at(outputs, row)
+                is_on = builder.fcmp_ordered("==", flag, one)
+                v.store(builder.select(is_on, v.load(place), v.constant(-np.inf)), place)
+                is_off = builder.fcmp_ordered("==", flag, zero)
+                counted = builder.select(
+                    builder.or_(is_on, is_off), flag, v.constant(np.nan, DOUBLES)
+                )
+                builder.store(builder.fadd(builder.load(allowed), counted), allowed)
+            is_sound = builder.fcmp_ordered(">", builder.load(allowed), zero)
+            v.store(builder.select(is_sound, v.load(fault), v.constant(TRAPPED, DOUBLES)), fault)

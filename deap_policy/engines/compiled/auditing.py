@@ -8,15 +8,17 @@ import numpy as np
 
 from deap_policy.compiler.program import Misfit, Program
 from deap_policy.engines.compiled.comparing import Chooser, Trace, first_difference, follow
-from deap_policy.engines.compiled.encoding import Value
 from deap_policy.engines.compiled.starts import Options, Starter
 from deap_policy.engines.interface import Job, Task
+from deap_policy.environments.making import Environment
+from deap_policy.environments.trials import RandomActions
 from deap_policy.policies.actor import Actor
-from deap_policy.policies.spaces import Space
+from deap_policy.policies.spaces import Action, Observation
 
 _LONGEST_EPISODE = 10_000
 _SHORT_EPISODES = 2
 _STEPS_OF_A_RESET = 10
+_LONGEST_HOLD = 40
 _ONLY_SLOT = np.zeros(1, np.int64)
 
 
@@ -35,11 +37,11 @@ class Auditor:
         self._task, self._starter, self._lock = task, Starter(task), threading.Lock()
         self._longest = min(task.environment.max_steps, _LONGEST_EPISODE)
         self._limit = task.environment.max_steps if heeds_truncation else 0
-        self.observation: Value = None
+        self.observation: Observation = None
 
     def randomly(self, program: Program, steps: int, seed: int) -> str | None:
         """Take so many random actions: in a few short episodes, and then in whole ones."""
-        choose = _random_chooser(self._task.blueprint.action_space, seed)
+        choose = _random_chooser(self._task.environment, seed)
         left, episode = steps, 0
         while left > 0:
             length = 1 + steps // 10 if episode < _SHORT_EPISODES else left
@@ -47,7 +49,8 @@ class Auditor:
             if trace and (found := first_difference(program, trace, self._task.needs_info)):
                 return found
             if trace and trace.observation is not None:
-                self.observation = trace.observation
+                has_mask = self._task.environment.action_mask
+                self.observation = trace.observation[0] if has_mask else trace.observation
             left -= max(len(trace.columns) if trace else 0, _STEPS_OF_A_RESET)
             episode += 1
         return None
@@ -56,7 +59,7 @@ class Auditor:
         """Take the actions of the job's policies, in its episodes."""
         actor = Actor(self._task.blueprint, 1)
 
-        def choose(observation: Value) -> Value | None:
+        def choose(observation: Observation) -> Action | None:
             actor.see(0, observation)
             return actor.act(_ONLY_SLOT, job.scaling)[0]
 
@@ -83,16 +86,17 @@ class Auditor:
                 return None
 
 
-def _random_chooser(space: Space, seed: int) -> Chooser:
+def _random_chooser(environment: Environment, seed: int) -> Chooser:
     """Return random actions. Some are held for long, so that episodes reach walls and goals."""
-    space, generator = copy.deepcopy(space), np.random.default_rng(seed)
-    space.seed(seed)
+    actions, generator = RandomActions(environment, seed), np.random.default_rng(seed)
+    if environment.action_mask:
+        return actions.after
 
-    def actions() -> Iterator[Value]:
+    def held_actions() -> Iterator[Action]:
         while True:
-            action = space.sample()
-            for _ in range(int(40 ** generator.random() ** 2)):
+            action = actions.after(None)
+            for _ in range(int(_LONGEST_HOLD ** generator.random() ** 2)):
                 yield copy.deepcopy(action)
 
-    stream = actions()
+    stream = held_actions()
     return lambda _: next(stream)

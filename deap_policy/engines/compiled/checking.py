@@ -27,7 +27,8 @@ def check_dynamics(dynamics: Dynamics, steps: int = 10_000, seed: int = 0) -> No
     check_count("steps", steps)
     environment = resolve(dynamics.env)
     blueprint = design(environment.observation_space, environment.action_space, "mlp", hidden=[8])
-    task = Task(environment, blueprint, probe(environment, blueprint), dynamics)
+    habits = probe(environment, blueprint)
+    task = Task(habits.applied_to(environment), blueprint, habits, dynamics)
     auditor = Auditor(task, heeds_truncation=False)
     try:
         engine = CompiledEngine(task, auditor)

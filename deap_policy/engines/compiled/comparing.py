@@ -23,9 +23,10 @@ from deap_policy.compiler.program import (
     Program,
     Start,
 )
-from deap_policy.engines.compiled.encoding import Value, numbers_in
+from deap_policy.engines.compiled.encoding import numbers_in
 from deap_policy.engines.compiled.lanes import RAISED
 from deap_policy.environments.making import Env
+from deap_policy.policies.spaces import Action, Observation
 from deap_policy.support.errors import one_line
 
 _TOLERANCE = 1e-5
@@ -37,7 +38,7 @@ _STEP = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
 _OUTCOMES = {RUNNING: "goes on", ENDED: "ends the episode", RAISED: "raises"}
 
 # Gives the action for an observation, or None to stop.
-Chooser = Callable[[Value], Value | None]
+Chooser = Callable[[Observation], Action | None]
 
 
 @dataclass
@@ -55,14 +56,14 @@ class Trace:
 
     start: Start
     columns: list[np.ndarray] = field(default_factory=list)
-    observation: Value = None
+    observation: Observation = None
     info: Mapping[str, object] = field(default_factory=dict)
     is_truncated: bool = False
     fault: str | None = None
 
 
 def follow(
-    program: Program, env: Env, observation: Value, choose: Chooser, steps: float, limit: int
+    program: Program, env: Env, observation: Observation, choose: Chooser, steps: float, limit: int
 ) -> Trace:
     """Play up to so many steps of an episode that has just started, or raise `Misfit`.
 

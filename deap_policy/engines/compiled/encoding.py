@@ -6,16 +6,13 @@ A lane holds a choice among categories as one number. The network sees it one-ho
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from deap_policy.engines.interface import Unsuitable
-from deap_policy.policies.spaces import Space
-
-# An observation or an action, whose type depends on its space.
-Value = Any
+from deap_policy.policies.spaces import Action, Observation, Space
 
 
 class Encoding(NamedTuple):
@@ -69,7 +66,7 @@ def _rows(space: Space) -> Iterator[tuple[int, int]]:
             raise Unsuitable(f"the observation has a part of the space {type(space).__name__}")
 
 
-def numbers_in(space: Space, value: Value) -> np.ndarray:
+def numbers_in(space: Space, value: Observation | Action) -> np.ndarray:
     """Return the rows of an observation or an action."""
     match space:
         case spaces.Dict():
@@ -79,7 +76,9 @@ def numbers_in(space: Space, value: Value) -> np.ndarray:
     return np.array(value, np.float64).ravel()
 
 
-def values_in(space: Space, example: Value, rows: Iterator[np.ndarray]) -> Sequence[Value]:
+def values_in(
+    space: Space, example: Observation, rows: Iterator[np.ndarray]
+) -> Sequence[Observation]:
     """Return the observations in rows that run across episodes, with the types of an example."""
     match space:
         case spaces.Dict():

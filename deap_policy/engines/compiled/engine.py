@@ -2,10 +2,10 @@
 
 import math
 import threading
+from contextlib import closing
 from dataclasses import fields, replace
 from typing import NamedTuple
 
-import cloudpickle
 import numpy as np
 from cachetools import LRUCache
 
@@ -24,9 +24,9 @@ from deap_policy.engines.compiled.matching import match_dynamics
 from deap_policy.engines.compiled.playing import WEIGHT_COST, Player, Work
 from deap_policy.engines.compiled.rollout import Records
 from deap_policy.engines.compiled.sampling import NoiseTape
-from deap_policy.engines.compiled.starts import Options, Starter, Starts
+from deap_policy.engines.compiled.starts import Options, Starter, Starts, key_of
 from deap_policy.engines.compiled.stepping import ManualProgram
-from deap_policy.engines.gymnasium_engine import GymnasiumEngine
+from deap_policy.engines.gymnasium_engine import GymnasiumEngine, last_stride
 from deap_policy.engines.interface import Job, Rollout, Task, Unsuitable
 from deap_policy.support.errors import UsageError
 from deap_policy.support.seeding import globals_kept
@@ -37,8 +37,6 @@ _TRIAL_STEPS, _MANUAL_TRIAL_STEPS = 300, 2000
 # Where traps fire in most of so many episodes, the Gymnasium engine and its workers are quicker.
 _TRAP_TRIALS = 8
 _TRAP_TRIAL_SECONDS = 0.1
-
-_LONGEST_LAST_OBSERVATION = 512
 
 
 class Traps(NamedTuple):
@@ -56,6 +54,8 @@ class CompiledEngine:
 
     def __init__(self, task: Task, auditor: Auditor | None = None) -> None:
         self._task, self._environment = task, task.environment
+        if task.habits.exclusive:
+            raise Unsuitable("only one instance of the environment can be open at a time")
         self._actor = CompiledActor(task.blueprint)
         self._real = GymnasiumEngine(task)
         self._starter, self._auditor = Starter(task), auditor or Auditor(task)
@@ -128,7 +128,7 @@ class CompiledEngine:
 
     def _derive(self, options: Options) -> Program:
         task = self._task
-        with globals_kept(), self._environment.make() as env:
+        with globals_kept(), closing(self._environment.make()) as env:
             dynamics = match_dynamics(
                 env, task.dynamics, self._environment.max_steps, task.needs_info
             )
@@ -147,7 +147,7 @@ class CompiledEngine:
         if not options:
             return self._player
         with self._lock:
-            if (key := _key(options)) not in self._players:
+            if (key := key_of(options)) not in self._players:
                 try:
                     self._players[key] = self._make_player(self._derive(options), options)
                 except Unsuitable:
@@ -156,7 +156,7 @@ class CompiledEngine:
 
     def _starts(self, player: Player, job: Job) -> Starts:
         with self._lock:
-            if (key := (_key(job.options), job.seeds)) not in self._known_starts:
+            if (key := (key_of(job.options), job.seeds)) not in self._known_starts:
                 starts = self._starter.capture(player.program, job.seeds, job.options)
                 self._known_starts[key] = starts
             return self._known_starts[key]
@@ -164,7 +164,7 @@ class CompiledEngine:
     def _play_compiled(self, player: Player, job: Job, kept_rows: int) -> tuple[Rollout, Records]:
         """Play a job but for its trapped episodes, and keep the first rows of each last column."""
         actor, count, starts = self._actor, len(job.span), self._starts(player, job)
-        stride = math.ceil(actor.inputs / _LONGEST_LAST_OBSERVATION)
+        stride = last_stride(actor.inputs)
         rollout = Rollout.blank(job, actor.inputs, stride)
         records = Records(
             *(rollout.returns, rollout.steps, rollout.discounted, rollout.last, rollout.moments),
@@ -203,7 +203,3 @@ class CompiledEngine:
                 real = self._real.play(job.part(run[0], run[-1] + 1))
             for field in fields(Rollout):
                 getattr(rollout, field.name)[run] = getattr(real, field.name)
-
-
-def _key(options: Options) -> bytes:
-    return cloudpickle.dumps(dict(options)) if options else b""

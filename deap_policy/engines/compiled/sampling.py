@@ -5,6 +5,7 @@ import threading
 import numpy as np
 
 from deap_policy.policies.actions import ActionDecoder
+from deap_policy.policies.actor import noise_generator
 
 _FIRST_STEPS = 128
 
@@ -22,7 +23,7 @@ class NoiseTape:
 
     def __init__(self, decoder: ActionDecoder, strength: float, seeds: tuple[int, ...]) -> None:
         self._decoder, self._strength = decoder, strength
-        self._generators = [np.random.default_rng([seed, 1]) for seed in seeds]
+        self._generators = [noise_generator(seed) for seed in seeds]
         self._lock = threading.Lock()
         self.values = np.empty((len(seeds), 0, decoder.size), np.float32)
         self.most_steps = _MOST_DRAWS // decoder.size + 1
@@ -32,8 +33,5 @@ class NoiseTape:
         with self._lock:
             if self.values is short:
                 steps = max(_FIRST_STEPS, short.shape[1])
-                more = np.array([self._draw(generator, steps) for generator in self._generators])
-                self.values = np.concatenate([short, self._strength * more], axis=1)
-
-    def _draw(self, generator: np.random.Generator, steps: int) -> np.ndarray:
-        return np.array([self._decoder.draw_noise(generator) for _ in range(steps)])
+                more = [self._decoder.draw_noise(each, steps) for each in self._generators]
+                self.values = np.concatenate([short, self._strength * np.array(more)], axis=1)

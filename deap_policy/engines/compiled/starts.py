@@ -4,18 +4,19 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import cloudpickle
 import numpy as np
 
 from deap_policy.compiler.program import Misfit, Program, Start
-from deap_policy.engines.compiled.encoding import Value
 from deap_policy.engines.interface import Task
-from deap_policy.environments.making import PLAIN_WRAPPERS, Env, Environment
-from deap_policy.environments.trials import blamed_on
+from deap_policy.environments.generators import entropy_from_random, seeded
+from deap_policy.environments.instances import Instances
+from deap_policy.environments.making import Env, without_checks
+from deap_policy.policies.spaces import Observation
 from deap_policy.support.seeding import (
     GENERATORS_LOCK,
     drawn_since,
     global_state,
-    globals_kept,
     restore_globals,
     seed_globals,
 )
@@ -37,48 +38,54 @@ class Starts(NamedTuple):
     misfits: list[str]
 
 
-def make_bare(environment: Environment) -> Env:
-    """Return a new instance without the wrappers that only count steps: the engine does that."""
-    env = environment.make()
-    while type(env) in PLAIN_WRAPPERS:
-        env = env.env  # type: ignore[attr-defined]
-    return env
+def key_of(options: Options) -> bytes:
+    """Return what tells one set of options from another."""
+    return cloudpickle.dumps(dict(options)) if options else b""
 
 
 class Starter:
     """Starts episodes as a new instance would. Not for several threads at once."""
 
     def __init__(self, task: Task) -> None:
-        self._environment, habits = task.environment, task.habits
-        self._reuses = habits.reusable and habits.repeats
-        self._seeds_globals = not habits.independent
-        self._env: Env | None = None
+        self._environment, self._seeds_globals = task.environment, not task.habits.independent
+        habits = task.habits
+        # A generator that no seed reaches never moves on in an instance that is only reset.
+        self._habits = habits._replace(reusable=habits.reusable and habits.repeats)
+        self._pools: dict[tuple[bytes, bool], Instances] = {}
 
     @contextmanager
-    def episode(self, seed: int, options: Options) -> Iterator[tuple[Env, Value]]:
+    def episode(self, seed: int, options: Options) -> Iterator[tuple[Env, Observation]]:
         """Give an instance and its first observation, with the global generators seeded."""
-        with globals_kept(seed), self._reset(seed, options) as begun:
-            yield begun
+        pool = self._pool_for(options, seeds_globals=True)
+        with seeded(seed):
+            env, observation = pool.start(seed)
+            try:
+                yield without_checks(env), observation
+            except BaseException:
+                env.close()
+                raise
+            pool.release(env)
 
     def capture(self, program: Program, seeds: tuple[int, ...], options: Options) -> Starts:
         """Return each seed's lane. It is not live if the program does not fit its episode."""
         starts = Starts(np.zeros((len(seeds), program.rows.total)), [], [])
-        seeds_globals = self._seeds_globals or program.draws
-        with GENERATORS_LOCK:
+        seeds_globals = self._seeds_globals or program.draws  # It takes as long as a reset.
+        pool = self._pool_for(options, seeds_globals)
+        with GENERATORS_LOCK, entropy_from_random():
             before = global_state()
             try:
                 for column, seed in zip(starts.columns, seeds, strict=True):
                     if seeds_globals:
                         seed_globals(seed)
-                    with self._reset(seed, options) as begun:
-                        try:
-                            starts.memory.append(program.capture(*begun))
-                        except Misfit as misfit:
-                            starts.misfits.append(str(misfit))
-                            continue
-                    column[:] = starts.memory[-1].column
+                    env, observation = pool.start(seed)
+                    try:
+                        starts.memory.append(program.capture(without_checks(env), observation))
+                        column[:] = starts.memory[-1].column
+                    except Misfit as misfit:
+                        starts.misfits.append(str(misfit))
+                    pool.release(env)
             finally:
-                if has_drawn := drawn_since(before):
+                if has_drawn := seeds_globals or drawn_since(before):
                     restore_globals(before)
         if has_drawn and not seeds_globals:  # The trial episodes did not see such a draw.
             self._seeds_globals = True
@@ -86,18 +93,14 @@ class Starter:
         return starts
 
     def close(self) -> None:
-        """Close the instance. Another is made if need be."""
-        if self._env is not None:
-            self._env.close()
-            self._env = None
+        """Close the instances. Others are made if need be."""
+        while self._pools:
+            self._pools.popitem()[1].close()
 
-    @contextmanager
-    def _reset(self, seed: int, options: Options) -> Iterator[tuple[Env, Value]]:
-        with blamed_on(seed):
-            env, self._env = self._env or make_bare(self._environment), None
-            arguments = {"options": dict(options)} if options else {}
-            observation, _ = env.reset(seed=seed, **arguments)
-        yield env, observation
-        self._env = env
-        if not self._reuses:
-            self.close()
+    def _pool_for(self, options: Options, seeds_globals: bool) -> Instances:
+        if (key := (key_of(options), seeds_globals)) not in self._pools:
+            for earlier in [other for other in self._pools if other[0]]:
+                self._pools.pop(earlier).close()
+            habits = self._habits._replace(independent=not seeds_globals)
+            self._pools[key] = Instances(self._environment, habits, options)
+        return self._pools[key]

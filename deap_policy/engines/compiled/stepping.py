@@ -23,9 +23,9 @@ from deap_policy.compiler.program import (
     Workspace,
 )
 from deap_policy.engines.compiled.dynamics import Dynamics, Step
-from deap_policy.engines.compiled.encoding import Value
 from deap_policy.engines.compiled.lanes import RAISED
 from deap_policy.environments.making import Env
+from deap_policy.policies.spaces import Observation
 from deap_policy.support.errors import UsageError
 from deap_policy.support.jit import CFunction, Lowering, fingerprint, inlined, source_of, specialise
 
@@ -57,7 +57,7 @@ class ManualProgram:
         """Return nothing: the table holds it all."""
         return Workspace(0)
 
-    def capture(self, env: Env, observation: Value) -> Start:
+    def capture(self, env: Env, observation: Observation) -> Start:
         """Return a lane that goes on as the instance would."""
         column = self.state(env)
         column[: self.rows.state] = 0
