@@ -14,7 +14,13 @@ import numpy as np
 
 from deap_policy.engines.interface import Job, Rollout, Task
 from deap_policy.environments import memory
-from deap_policy.environments.generators import Info, drew_nothing, entropy_from_random, seeded
+from deap_policy.environments.generators import (
+    Info,
+    drawn_from,
+    entropy_from_random,
+    global_draws,
+    seeded,
+)
 from deap_policy.environments.instances import Instances
 from deap_policy.environments.making import Env, without_checks
 from deap_policy.environments.state import State, differences, shared_state
@@ -30,6 +36,7 @@ from deap_policy.support.threads import one_thread
 
 SLOTS = 16
 _LONGEST_LAST_OBSERVATION = 512
+_BOXED = frozenset([np.ndarray, list, tuple])  # What a reward of one number may come in.
 _OVERTIME = 20  # So many times the limit.
 # In episodes: how often one is replayed by a veteran, and to check that it repeats.
 _VETERAN_EVERY, _REPLAY_EVERY = 16, 256
@@ -146,9 +153,10 @@ class GymnasiumEngine:
 
     def _play_alone(self, job: Job, episode: _Waiting, pool: Instances, rollout: Rollout) -> None:
         with seeded(episode.seed):
-            before = global_state() if self._may_ignore_seed else None
+            before = global_draws() if self._may_ignore_seed else {}
             self._play_together(job, iter([episode]), pool, rollout)
-            rollout.seeded[episode.number] |= before is None or drawn_since(before)
+            if before and differences(before, global_draws()) - self.habits.fixed_generators:
+                rollout.seeded[episode.number] = True
 
     def _shared(self) -> State:
         return {} if self._any_instance is None else shared_state(self._any_instance)
@@ -221,7 +229,9 @@ class GymnasiumEngine:
                             free.append(game.slot)
                             continue
                         observation, reward, terminated, truncated, info = game.step(action)
-                        reward = float(reward.item() if type(reward) is np.ndarray else reward)
+                        reward = float(
+                            np.asarray(reward).item() if type(reward) in _BOXED else reward
+                        )
                         game.total += reward
                         game.discounted += game.weight * reward
                         game.weight *= discount
@@ -288,7 +298,8 @@ class GymnasiumEngine:
         if environment.has_default_limit and not has_ended:
             rollout.cut[index] = game.steps >= self._limit(job)
         if self._may_ignore_seed:
-            rollout.seeded[index] = bool(job.options) or not drew_nothing(game.env, game.seed)
+            drawn = drawn_from(game.env, game.seed) - self.habits.fixed_generators
+            rollout.seeded[index] = bool(job.options or drawn)
         if job.moments:
             rollout.moments[index] = self._moments[game.slot]
         if job.details:  # The environment may reuse both objects.

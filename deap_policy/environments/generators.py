@@ -13,7 +13,11 @@ from gymnasium.utils import seeding
 from numpy.random import bit_generator
 
 from deap_policy.environments.state import (
+    Draws,
     Env,
+    Generator,
+    Path,
+    State,
     Value,
     draws_of,
     generators,
@@ -22,7 +26,7 @@ from deap_policy.environments.state import (
     layers,
 )
 from deap_policy.policies.spaces import Action, Observation
-from deap_policy.support.seeding import globals_kept
+from deap_policy.support.seeding import global_state, globals_kept
 
 Info = dict[str, Any]
 
@@ -67,13 +71,13 @@ class Reseeding(gym.Wrapper[Observation, Action, Observation, Action]):
         """Seed each generator with a stream of its own, and reset."""
         if seed is not None:
             for path, generator in generators(self.env).items():
-                stream = zlib.crc32(repr(path).encode()) << 64 | seed
+                new: Value = _like(generator, _stream(path, seed))
                 if isinstance(generator, random.Random):
-                    generator.seed(stream)
+                    generator.setstate(new.getstate())
                 elif isinstance(generator, np.random.RandomState):
-                    generator.set_state(dict(np.random.MT19937(stream).state))
+                    generator.set_state(new.get_state())
                 else:
-                    generator.bit_generator.state = type(generator.bit_generator)(stream).state
+                    generator.bit_generator.state = new.bit_generator.state
             self.unwrapped.np_random = seeding.np_random(seed)[0]
         return reset(self.env, seed, options)
 
@@ -83,11 +87,37 @@ def reset(env: Env, seed: int | None, options: Info | None) -> tuple[Observation
     return env.reset(seed=seed, options=options) if options else env.reset(seed=seed)
 
 
-def drew_nothing(env: Env, seed: int) -> bool:
-    """Say whether no draw from its own generators can have shaped an episode since its reset."""
+def _stream(path: Path, seed: int) -> int:
+    return zlib.crc32(repr(path).encode()) << 64 | seed
+
+
+def _like(generator: Generator, stream: int) -> Generator:
+    """Return a new generator of the same kind."""
+    if isinstance(generator, random.Random):
+        return random.Random(stream)
+    if isinstance(generator, np.random.RandomState):
+        return np.random.RandomState(np.random.MT19937(stream))
+    return np.random.Generator(type(generator.bit_generator)(stream))
+
+
+def global_draws() -> State:
+    """Return the global generators as part of a state."""
+    state = global_state()
+    parts = {"random": state["random"][1], "numpy": state["numpy"][1:3], "torch": [state["torch"]]}
+    return {("global", name): Draws.of(values) for name, values in parts.items()}
+
+
+def drawn_from(env: Env, seed: int) -> set[Path]:
+    """Return which of its generators may have shaped an episode since its reset with a seed."""
+    if _has_one_outcome(env):
+        return set()
     unused = draws_of(seeding.np_random(seed)[0])
-    is_unused = all(draws_of(generator) == unused for generator in generators(env).values())
-    return is_unused or _has_one_outcome(env)
+    return {
+        path
+        for path, generator in generators(env).items()
+        if (draws := draws_of(generator)) != unused
+        and draws != draws_of(_like(generator, _stream(path, seed)))
+    }
 
 
 def _has_one_outcome(env: Env) -> bool:

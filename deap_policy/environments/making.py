@@ -133,7 +133,7 @@ def resolve(
         source = env
     with _first_instance(str(env), source, kwargs, wraps) as instance:
         spec, limit = instance.unwrapped.spec, _time_limit(instance)
-        own_name = spec.id if spec and spec.id else type(instance.unwrapped).__name__
+        own_name = str(spec.id) if spec else type(instance.unwrapped).__name__
         name = env if isinstance(env, str) else own_name
         observation_space, action_space = _spaces(instance, name)
     if not isinstance(env, str) and limit and max_steps and max_steps > limit:

@@ -41,6 +41,7 @@ class Habits(NamedTuple):
         reusable: So does a used one, as far as the trials showed.
         independent: Instances that are stepped in turn do not disturb each other.
         uses_seed: The trial episodes showed some randomness. If not, `Rollout.seeded` decides.
+        fixed_generators: Those that its `reset` seeds with a constant.
         exclusive: Only one instance can be open at a time.
         is_stock: All its code is Gymnasium's, so the trials have shown all that there is.
         carried: What a used instance still holds after its reset.
@@ -53,6 +54,7 @@ class Habits(NamedTuple):
     reusable: bool = True
     independent: bool = True
     uses_seed: bool = True
+    fixed_generators: frozenset[Path] = frozenset()
     exclusive: bool = False
     is_stock: bool = False
     carried: frozenset[Path] = frozenset()
@@ -86,7 +88,8 @@ def probe(environment: Environment, blueprint: Blueprint) -> Habits:
             return probe(replace(environment, reseeds=True), blueprint)
         reusable = first.equals(second.rows) and first.equals(trial.play(env, 0).rows)
         carried = set() if stock else differences(first.start, second.start)
-        uses_seed = _uses_seed(env, first, other, carried)
+        fixed = _fixed_generators(first, other)
+        uses_seed = _uses_seed(env, first, other, carried, fixed)
         beside = _beside(trial, env)
     _check_finite(blueprint, first, other)
 
@@ -99,12 +102,14 @@ def probe(environment: Environment, blueprint: Blueprint) -> Habits:
         memory.check_numbers(trial, second.start, first.start)
         if not (reusable or keeps_world):
             memory.check_resets(trial, first, differences(first.start, other.start))
+    draws_globals = any(path[0] == "global" for path in first.drawn | other.drawn)
     needs_limit = environment.has_default_limit and environment.max_steps == DEFAULT_MAX_STEPS
     return Habits(
         repeats=repeats,
         reusable=(reusable and not keeps_world) or not repeats,  # New ones would only cost time.
-        independent=independent and not (shared_moves or first.drew_globals or other.drew_globals),
+        independent=independent and not (shared_moves or draws_globals),
         uses_seed=uses_seed or not repeats,
+        fixed_generators=frozenset(fixed),
         exclusive=beside is None,
         is_stock=stock,
         carried=frozenset(carried),
@@ -145,14 +150,23 @@ def _beside(trial: Trial, neighbour: Env) -> np.ndarray | None:
             return np.empty(0)
 
 
-def _uses_seed(env: Env, first: Played, other: Played, carried: set[Path]) -> bool:
+def _fixed_generators(first: Played, other: Played) -> set[Path]:
+    common = (first.start | first.globals_at_start).items() & (
+        other.start | other.globals_at_start
+    ).items()
+    return {path for path, value in common if isinstance(value, Draws)}
+
+
+def _uses_seed(
+    env: Env, first: Played, other: Played, carried: set[Path], fixed: set[Path]
+) -> bool:
     """Say whether another seed could give another episode, even without a draw in its steps."""
-    drew = any(played.drew_globals or played.drew_own for played in (first, other))
-    if drew or not first.equals(other.rows):
+    if (first.drawn | other.drawn) - fixed or not first.equals(other.rows):
         return True
     if any(isinstance(value, Hidden) for value in first.start.values()):
         return True
-    ignored = carried | {(0, "_np_random")}
+    generators = {path for path, value in first.start.items() if isinstance(value, Draws)}
+    ignored = carried | (generators - fixed)
     if differences(first.start, other.start) - ignored:
         return True
     deadline = time.perf_counter() + _SECONDS_FOR_SEEDS

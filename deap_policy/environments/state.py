@@ -7,7 +7,7 @@ import sys
 import sysconfig
 import zlib
 from collections import deque
-from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sized
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sized
 from contextlib import suppress
 from datetime import datetime
 from enum import Enum
@@ -47,6 +47,11 @@ class Draws(NamedTuple):
     """What stands in a state for a random generator."""
 
     generator_state: int
+
+    @classmethod
+    def of(cls, parts: Iterable[Value]) -> "Draws":
+        """Return the digest of the numbers and arrays that make up a generator's state."""
+        return cls(hash(tuple(p.tobytes() if type(p) is np.ndarray else p for p in parts)))
 
 
 class Hidden(NamedTuple):
@@ -241,8 +246,7 @@ def draws_of(generator: Generator) -> Draws:
         state: Value = generator.get_state(legacy=False)
     else:
         state = generator.bit_generator.state
-    parts = [np.asarray(part).tobytes() if np.ndim(part) else part for part in _leaves(state)]
-    return Draws(hash(tuple(parts)))
+    return Draws.of(_leaves(state))
 
 
 def _leaves(state: Mapping[str, Value]) -> Iterator[Value]:

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,14 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from deap_policy.environments.generators import drew_nothing, seeded
+from deap_policy.environments.generators import drawn_from, global_draws, seeded
 from deap_policy.environments.making import Environment
-from deap_policy.environments.state import Env, State, Value, layers, own_state
+from deap_policy.environments.state import Env, Path, State, Value, differences, layers, own_state
 from deap_policy.policies.actions import ActionDecoder
 from deap_policy.policies.observations import Misfit, reader_for, shown
 from deap_policy.policies.spaces import Action, Observation
 from deap_policy.support.errors import EpisodeError, UsageError
-from deap_policy.support.seeding import drawn_since, global_state
+from deap_policy.support.seeding import globals_kept
 
 # A trial stops at any of these pairs of steps and seconds, so a slow simulator takes few steps.
 _ENOUGH = ((2, 0.15), (128, 0.01))
@@ -42,15 +43,15 @@ class Played(NamedTuple):
 
     Attributes:
         start: What the environment held after its reset.
+        globals_at_start: The global generators at that time.
         rows: Each flattened observation, followed by the reward that came with it.
-        drew_globals: Whether it drew from a global generator.
-        drew_own: Whether it may have drawn from one of its own.
+        drawn: The generators that it drew from.
     """
 
     start: State
+    globals_at_start: State
     rows: np.ndarray
-    drew_globals: bool
-    drew_own: bool
+    drawn: set[Path]
 
     def equals(self, rows: np.ndarray) -> bool:
         """Say whether another episode's rows are exactly these."""
@@ -67,15 +68,17 @@ class Trial:
     def play(self, env: Env, seed: int, *, sets_length: bool = False) -> Played:
         """Play one episode. With `sets_length`, stop in good time, and keep to that length."""
         with seeded(seed):
-            before, episode = global_state(), self.rows(env, seed)
-            rows, start, began = [next(episode)], own_state(env), time.perf_counter()
+            before, episode = global_draws(), self.rows(env, seed)
+            rows, start, globals_at_start = [next(episode)], own_state(env), global_draws()
+            began = time.perf_counter()
             for steps, row in enumerate(episode, 1):
                 rows.append(row)
                 seconds = time.perf_counter() - began
                 if sets_length and any(steps >= n and seconds > s for n, s in _ENOUGH):
                     self.steps = steps
                     break
-            return Played(start, np.array(rows), drawn_since(before), not drew_nothing(env, seed))
+            drawn = drawn_from(env, seed) | differences(before, global_draws())
+            return Played(start, globals_at_start, np.array(rows), drawn)
 
     def rows(self, env: Env, seed: int) -> Iterator[np.ndarray]:
         """Reset and step, and yield each of `Played.rows` as it comes."""
@@ -91,7 +94,7 @@ class Trial:
                 except Misfit as misfit:
                     if not has_ended:
                         raise misfit.refusal(space) from None
-                yield np.append(inputs, np.asarray(reward, float))
+                yield np.append(inputs, np.asarray(reward).astype(float))
                 if has_ended or step == self.steps:
                     return
                 observation, reward, has_ended = checked_step(env, actions.after(observation))
@@ -101,7 +104,8 @@ class RandomActions:
     """Draws actions, among those that any mask allows."""
 
     def __init__(self, environment: Environment, seed: int) -> None:
-        self._space = copy.deepcopy(environment.action_space)
+        with globals_kept():  # Copying a generator draws a seed.
+            self._space = copy.deepcopy(environment.action_space)
         self._space.seed(seed)
         self._decoder = ActionDecoder(self._space, "clip") if environment.action_mask else None
 
@@ -131,14 +135,18 @@ def checked_step(env: Env, action: Action) -> tuple[Observation, float, bool]:
             "The environment's step answers for several agents: wrap it so that it shows one "
             "agent's observation and reward, and plays the others itself."
         )
-    if reward is None or isinstance(reward, str) or np.size(reward) != 1:
+    if reward is None or isinstance(reward, str) or not _is_single(reward):
         raise UsageError(
             f"The environment's reward must be one number, not {shown(reward)}: return one, and "
             "put any parts in info for fitness= to read."
         )
-    if np.size(terminated) != 1 or np.size(truncated) != 1:
+    if not (_is_single(terminated) and _is_single(truncated)):
         raise UsageError("The environment's terminated and truncated must each be True or False.")
     return observation, reward, bool(terminated or truncated)
+
+
+def _is_single(value: Value) -> bool:
+    return type(value) in (bool, float) or math.prod(np.shape(value)) == 1
 
 
 def _check_reset(env: Env) -> None:

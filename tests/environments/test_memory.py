@@ -299,6 +299,25 @@ class RarelyWindy(Fixed):
         return self.np_random.random() if self.np_random_seed == 7 else 0
 
 
+class AlwaysTheSameLuck(Slider):
+    def reset(self, *, seed=None, options=None):
+        np.random.seed(0)
+        return super().reset(seed=42)
+
+    def reward(self):
+        return np.random.rand() + self.np_random.random()
+
+
+class MadeUpData(Slider):
+    def __init__(self):
+        super().__init__()
+        self.rng = np.random.default_rng(0)
+        self.prices = self.rng.random(100)
+
+    def first_place(self):
+        return self.prices[0]
+
+
 class ChosenBySeed(Fixed):
     def first_place(self):
         return float(self.np_random_seed % 20 == 19)
@@ -310,6 +329,8 @@ class ChosenBySeed(Fixed):
         (Fixed, {}, [False, False]),
         (Fixed, {"action_noise": 1}, [True, True]),
         (RarelyWindy, {}, [False, True]),
+        (AlwaysTheSameLuck, {}, [False, False]),
+        (MadeUpData, {}, [False, False]),
         (ChosenBySeed, {}, [True, True]),
         (Slider, {}, [True, True]),
         ("FrozenLake-v1", {}, [True, True]),

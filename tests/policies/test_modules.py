@@ -1,17 +1,19 @@
 """Modules as people write them: each acts as it does in torch, or is told why it cannot."""
 
 import threading
+from types import SimpleNamespace
 
 import cloudpickle
 import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.distributions import Categorical
 from torch.nn.utils import parametrizations
 
 import deap_policy as dp
 from tests.environments.tasks import Slider, toolbox_for
-from tests.helpers import plain_returns
+from tests.helpers import plain_returns, play
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 
@@ -77,6 +79,15 @@ MODULES = {
         ),
         batched,
     ),
+    "returns a distribution": (
+        lambda: net(lambda self, x: (Categorical(logits(self, x).softmax(-1)), x.sum())),
+        lambda module, x: module(x)[0].probs,
+    ),
+    "keeps torch's generator": (lambda: net(seed=torch.default_generator), batched),
+    "an LSTM without its state": (
+        lambda: net(lambda self, x: self.head(self.body(x)[0]), body=nn.LSTM(2, 6)),
+        batched,
+    ),
     "keeps its outputs": (lambda: net(logging_forward, saved=[]), batched),
 }
 
@@ -103,6 +114,22 @@ def test_a_module_acts_as_in_torch_also_in_a_worker_and_from_a_file(kind):
     ):
         assert [same.act(each.numpy()) for each in observations] == expected
     assert policy.to_module()(observations).tolist() == expected
+
+
+def test_a_module_for_one_observation_is_exported_for_batches():
+    toolbox = toolbox_for(Slider, nn.Sequential(net(), nn.Softmax(0)))
+    policy, observations = toolbox.policy(toolbox.individual()), 3 * torch.randn(9, 2)
+    policy.export("policy.pt2")
+    actions = torch.export.load("policy.pt2").module()(observations)
+    assert actions.tolist() == [policy.act(each.numpy()) for each in observations]
+
+
+def test_a_module_that_takes_an_array_acts_as_in_torch():
+    module = net(lambda self, x: logits(self, torch.from_numpy(x).float().unsqueeze(0)))
+    toolbox = toolbox_for(Slider, module)
+    module.load_state_dict(individual := toolbox.individual())
+    by_hand = SimpleNamespace(reset=id, act=lambda observation: module(observation).argmax())
+    assert toolbox.rollout([individual], [0]).returns == play(by_hand, Slider, 0)[0]
 
 
 def with_lambda():

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributions, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
@@ -29,7 +30,7 @@ class Call:
     Attributes:
         shape: The shape of one observation.
         outputs: The number of outputs for one observation.
-        dtype: The type of its inputs.
+        dtype: The type of its inputs; None for a float32 NumPy array.
         has_batch_axis: Whether observations come with a first axis that counts them.
         takes_batches: Whether that axis may be longer than 1.
         place: Where in a returned tuple the outputs are.
@@ -38,7 +39,7 @@ class Call:
 
     shape: tuple[int, ...]
     outputs: int
-    dtype: torch.dtype = torch.float32
+    dtype: torch.dtype | None = torch.float32
     has_batch_axis: bool = True
     takes_batches: bool = True
     place: int | None = None
@@ -57,22 +58,46 @@ class Adapted(nn.Module):
         if self.call.takes_batches or self.call.is_recurrent or inputs.shape[0] == 1:
             outputs, state = answer(self.network, self.call, inputs, state)
             return (outputs, state) if self.call.is_recurrent else outputs
-        return torch.vmap(lambda row: answer(self.network, self.call, row)[0][0])(inputs)
+        if torch.compiler.is_compiling():  # A loop would fix the size of an export's batch.
+            return torch.vmap(self._one)(inputs)
+        return torch.stack(list(map(self._one, inputs)))
+
+    def _one(self, row: Tensor) -> Tensor:
+        return answer(self.network, self.call, row)[0][0]
 
 
 def answer(
     module: nn.Module, call: Call, inputs: Tensor, state: State = None
 ) -> tuple[Tensor, State]:
     """Return a module's float32 [observation, output], and its next state."""
-    inputs = inputs.reshape((-1, *call.shape) if call.has_batch_axis else call.shape)
-    if call.dtype is not torch.float32:
-        inputs = inputs.to(call.dtype)
-    outputs = module(inputs, state) if call.is_recurrent else module(inputs)
+    given = _as_taken(inputs, call)
+    outputs = module(given, state) if call.is_recurrent else module(given)
     if call.place is not None:
         outputs, state = outputs[call.place], outputs[-1]
+    if type(outputs) is not Tensor:
+        outputs = _deciding_values(outputs)
     if outputs.ndim != 2:
         outputs = outputs.reshape(-1, call.outputs)
     return outputs if outputs.dtype is torch.float32 else outputs.float(), state
+
+
+def _as_taken(inputs: Tensor, call: Call) -> Tensor | np.ndarray:
+    inputs = inputs.reshape((-1, *call.shape) if call.has_batch_axis else call.shape)
+    if call.dtype is torch.float32:
+        return inputs
+    return inputs.numpy(force=True) if call.dtype is None else inputs.to(call.dtype)
+
+
+def _deciding_values(result: object) -> object:
+    """Return for a distribution the outputs whose action is its likeliest."""
+    match result:
+        case distributions.Categorical() | distributions.Bernoulli():
+            return result.logits
+        case distributions.Normal() | distributions.MultivariateNormal():
+            return result.mean
+        case distributions.Independent():
+            return _deciding_values(result.base_dist)
+    return result
 
 
 class _Unfit(Exception):
@@ -90,10 +115,11 @@ def fit(
         outputs: The number of outputs that the action space needs.
     """
     single = copy_of(module).to("cpu", torch.float32).eval()
-    forms = [(single, torch.float32)]
+    forms: list[tuple[nn.Module, torch.dtype | None]] = [(single, torch.float32)]
     if any(parameter.dtype is torch.float64 for parameter in module.parameters()):
         double = copy_of(module).cpu().eval()
         forms += [(double, torch.float64), (double, torch.float32)]
+    forms.append((single, None))
     faults = []
     for (private, dtype), shape in product(forms, shapes):
         try:
@@ -149,12 +175,11 @@ def _way_to_call(module: nn.Module, call: Call) -> Call:
 
 def _read_answer(module: nn.Module, call: Call) -> Call:
     """Return the call, completed with what the module's answer shows."""
-    size = math.prod(call.shape)
-    inputs = torch.linspace(0.1, 1, size, dtype=call.dtype)
-    inputs = inputs.reshape((1, *call.shape) if call.has_batch_axis else call.shape)
+    inputs = torch.linspace(0.1, 1, math.prod(call.shape))
+    given = _as_taken(inputs.clone(), call)
     takes_state, needs_state = _state_argument(module)
     try:
-        result = module(inputs.clone(), None) if needs_state else module(inputs.clone())
+        result = module(given, None) if needs_state else module(given)
     except _TORCH_ERRORS as error:
         if needs_state:
             raise _Unfit(
@@ -208,8 +233,8 @@ def _place(results: Sequence[object], outputs: int) -> int:
 
 
 def _fault_of(result: object, outputs: int) -> str | None:
-    if not isinstance(result, Tensor):
-        return f"a {type(result).__name__}, not a tensor"
+    if not isinstance(result := _deciding_values(result), Tensor):
+        return f"a value of the type {type(result).__name__}, not a tensor"
     if result.numel() != outputs or (result.ndim == 2 and result.shape[0] != 1):
         return f"the shape {tuple(result.shape)} for a batch of one observation"
     return None

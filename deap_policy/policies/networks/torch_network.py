@@ -98,7 +98,8 @@ class TorchNetwork(Network):
         # On a CPU, batching saves only the cost of calls, which a large network does not notice.
         inputs = math.prod(self.call.shape)
         is_small = self.layout.size <= _SMALL_NETWORK and inputs <= _SMALL_INPUT
-        if most_slots == 1 or self.is_recurrent or not (is_small or self.device):
+        is_traceable = not self.is_recurrent and self.call.dtype is not None
+        if most_slots == 1 or not is_traceable or not (is_small or self.device):
             return single
         return batch_runner(self.module(None), self.layout, inputs, most_slots, single) or single
 
