@@ -13,6 +13,7 @@ from deap_policy.policies.scaling import Scaling
 from deap_policy.policies.spaces import Action, Observation
 from deap_policy.support.gaussian import Vector
 
+_FLOAT32 = np.dtype(np.float32)
 _ACTION_STREAM = 1  # Keeps action noise independent of the environment's use of the same seed.
 
 
@@ -71,7 +72,7 @@ class Actor:
         if (
             type(observation) is np.ndarray
             and observation.shape == self._shape
-            and observation.dtype.kind in "fiub"
+            and (observation.dtype is _FLOAT32 or observation.dtype.kind in "fiub")
         ):
             self._shaped_inputs[slot] = observation
             return
