@@ -64,6 +64,8 @@ class Program(Protocol):
         lanes: How many lanes, from the first, may be live. Fewer than `LANES` for a simulator.
         cost: The seconds that one lane's step takes, roughly. It is worked out, never timed.
         draws: Whether the step draws random numbers.
+        draws_globally: Whether it draws any from `random` or `np.random`.
+        names: What each row of the state holds, for messages.
     """
 
     rows: Rows
@@ -71,6 +73,8 @@ class Program(Protocol):
     lanes: int
     cost: float
     draws: bool
+    draws_globally: bool
+    names: dict[int, str]
 
     def workspace(self) -> Workspace:
         """Return new memory for the lanes of one table."""

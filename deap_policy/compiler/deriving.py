@@ -1,0 +1,154 @@
+"""From an environment to a program: sample it, walk it until its state is known, and compile."""
+
+import contextlib
+import copy
+import io
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+
+from deap_policy.compiler import library, optimise  # noqa: F401
+from deap_policy.compiler.compiled import Derived, flattened
+from deap_policy.compiler.program import (
+    LANES,
+    LIVE,
+    OUTCOME,
+    RUNNING,
+    TRAPPED,
+    Misfit,
+    Unsupported,
+)
+from deap_policy.compiler.walk.sorting import sort_of
+from deap_policy.compiler.walk.state import State, Visit
+from deap_policy.compiler.walk.step import Walk, walk_step
+from deap_policy.compiler.walk.values import Value
+from deap_policy.compiler.walk.world import TooLarge, WalkAgain, located, now
+from deap_policy.environments.making import Env
+from deap_policy.support.seeding import globals_kept, seed_globals
+
+Options = Mapping[str, object] | None
+
+_SAMPLED_STEPS, _CHECKED_SEEDS = 20, 24
+_MOST_WALKS, _MOST_WORK = 60, 900_000
+_MOST_TRIALS, _TRIAL_STEPS = 4, 3000
+
+
+def derive(
+    make_env: Callable[[], Env], needs_info: bool = False, options: Options = None
+) -> Derived:
+    """Return the program of an environment's step, or raise `Unsupported`.
+
+    Args:
+        make_env: Returns a new instance, wrappers included.
+        needs_info: Whether `Program.info` will be called.
+        options: For `reset`. Whatever they change becomes part of the state.
+    """
+    # Seeding takes the generators' lock, which also keeps two walks apart.
+    with globals_kept(seed=0), _quietly(), contextlib.ExitStack() as stack:
+        derivation = _Derivation(lambda: stack.enter_context(make_env()), needs_info, options)
+        try:
+            return derivation.program()
+        except TooLarge as error:
+            raise Unsupported(str(error)) from None
+        except RecursionError:
+            raise Unsupported(located("a step is nested too deeply")) from None
+        except Unsupported:
+            raise
+        except Exception as error:  # A fault of ours, or of a trial episode, must not end a run.
+            raise Unsupported(located(f"compiling met {error!r}")) from error
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        with contextlib.redirect_stdout(io.StringIO()):
+            yield
+
+
+class _Derivation:
+    def __init__(self, make_env: Callable[[], Env], needs_info: bool, options: Options) -> None:
+        self.make_env, self.needs_info, self.options = make_env, needs_info, options
+        self.state, self.work = State(sort_of), 0
+        self.cautious: set[str] = set()
+        self.env = make_env()
+        self.observations, self.actions = self.env.observation_space, self.env.action_space
+
+    def program(self) -> Derived:
+        self.sample()
+        walk = self.settle()
+        optimise.schedule(walk.step)  # Give up early, if at all.
+        if self.widen():
+            walk = self.settle()
+        program = Derived(walk, self.state, self.observations)
+        for _ in range(_MOST_TRIALS):
+            if not (program.has_remedies() and self.remedy(program)):
+                break
+            program = Derived(self.settle(), self.state, self.observations)
+        return program
+
+    def reset(self, env: Env, seed: int, options: Options) -> Value:
+        seed_globals(seed)
+        named = {} if options is None else {"options": copy.deepcopy(dict(options))}
+        return env.reset(seed=seed, **named)[0]
+
+    def sample(self) -> None:
+        """Show the state two real instances: one at the start of an episode, and one further on."""
+        start, later = self.make_env(), self.make_env()
+        self.reset(start, 0, self.options)
+        self.reset(later, 1, None)
+        actions = copy.deepcopy(self.actions)
+        actions.seed(0)
+        for _ in range(_SAMPLED_STEPS):
+            if any(later.step(actions.sample())[2:4]):
+                break
+        for env in (start, later):
+            self.state.take_real(env, Visit(is_real=True))
+
+    def settle(self) -> Walk:
+        """Walk until the state fits all that a step leaves in it."""
+        for _ in range(_MOST_WALKS):
+            with contextlib.suppress(WalkAgain):
+                walk = walk_step(
+                    self.state, self.observations, self.actions, self.needs_info, self.cautious
+                )
+                if not self.state.has_changed:
+                    return walk
+            self.work += now.work
+            if self.work > _MOST_WORK:
+                break
+        raise Unsupported("the state of the environment keeps growing")
+
+    def widen(self) -> bool:
+        """Take in the starts of more episodes, and say whether they held anything new."""
+        is_wider = False
+        for seed in range(2, 2 + _CHECKED_SEEDS):
+            self.reset(self.env, seed, self.options)
+            try:
+                self.state.take_real(self.env, Visit(is_real=True, is_strict=True))
+            except Misfit:
+                self.state.take_real(self.env, Visit(is_real=True))
+                self.env, is_wider = self.make_env(), True
+        return is_wider
+
+    def remedy(self, program: Derived) -> bool:
+        """Play random episodes, and remedy the traps that they meet. Say whether there were any."""
+        table, workspace, starts = np.zeros((program.rows.total, LANES)), program.workspace(), []
+        for lane in range(min(program.lanes, 8)):
+            with contextlib.suppress(Misfit):
+                starts.append(program.capture(self.env, self.reset(self.env, lane, self.options)))
+                table[:, lane] = starts[-1].column
+        actions = copy.deepcopy(self.actions)
+        actions.seed(0)
+        pool = np.array([flattened(actions, actions.sample()) for _ in range(97)])
+        draws, traps = np.random.default_rng(0).integers(len(pool), size=(_TRIAL_STEPS, LANES)), {}
+        for drawn in draws:
+            table[program.rows.action : program.rows.state] = pool[drawn].T
+            if program.step(table, workspace):
+                met = [program.trap(column) for column in table.T if column[OUTCOME] == TRAPPED]
+                traps |= {trap.reason: trap.remedy for trap in met if trap.remedy}
+                table[LIVE, table[OUTCOME] != RUNNING] = 0
+                if not table[LIVE].any():
+                    break
+        return any([remedy() for remedy in traps.values()])  # noqa: C419

@@ -1,0 +1,447 @@
+"""Random numbers, stream for stream as NumPy's and Python's generators give them.
+
+Each lane owns a real bit generator, which begins an episode as a copy of the environment's. Numbers
+come from the C functions that NumPy exports, or from Python that follows the older algorithms.
+"""
+
+import ctypes
+import math
+import random
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from deap_policy.compiler.graph import Node, slot, within
+from deap_policy.compiler.walk.adaptors import ADAPTORS, Adaptor, Foreign
+from deap_policy.compiler.walk.arrays import by_value, converted, dense, to_array
+from deap_policy.compiler.walk.foreign import COPY, CFunction, address_of, call_c, library
+from deap_policy.compiler.walk.numbers import index_node, real_call
+from deap_policy.compiler.walk.reals import to_real
+from deap_policy.compiler.walk.rules import rule, with_each
+from deap_policy.compiler.walk.values import Handle, Unknown, Value, as_symbol, typed
+from deap_policy.compiler.walk.world import call, refuse, spread
+
+# Python's generator is the same twister as NumPy's, with its state in the same order.
+_TWISTER_BYTES = 4 * 625
+
+
+class Stream(NamedTuple):
+    """The state of one class of bit generator, as foreign memory."""
+
+    kind: type
+
+    def spans(self, bits: Value) -> list[tuple[int, int]]:
+        """Return where the parts of a bit generator's state lie, and their sizes."""
+        start = bits.ctypes.state_address
+        if self.kind is np.random.MT19937:
+            return [(start, _TWISTER_BYTES)]
+        # A pointer to the state and the increment, then 32 spare bits and whether they are there.
+        return [(ctypes.c_void_p.from_address(start).value or 0, 32), (start + 8, 8)]
+
+    def snapshot(self, owner: Value) -> tuple[int, object]:
+        """Return a copy of a real generator's state."""
+        if isinstance(owner, random.Random):
+            copy = np.array(owner.getstate()[1], np.uint32)
+        else:
+            copy = np.frombuffer(
+                b"".join(ctypes.string_at(*span) for span in self.spans(owner)), "B"
+            )
+        return copy.ctypes.data, copy
+
+    def open(self, owner: Value) -> tuple[Handle, Callable[[Node], None]]:
+        """Return a lane's bit generator."""
+        handle = Handle(dict)
+
+        def bits(kept: dict[object, Value]) -> Value:
+            return kept[handle] if handle in kept else kept.setdefault(handle, self.kind(0))
+
+        def fill(source: Node) -> None:
+            offset = 0
+            for part, (_, size) in enumerate(self.spans(self.kind(0))):
+                target = slot(lambda kept, part=part: self.spans(bits(kept))[part][0])  # type: ignore[misc]
+                call_c(COPY, target, source + offset, size, when=source > 0)
+                offset += size
+
+        handle.address = slot(lambda kept: bits(kept).ctypes.bit_generator.value)
+        return handle, fill
+
+
+def _stream(bits: Value) -> Value:
+    if type(bits) in (np.random.PCG64, np.random.PCG64DXSM, np.random.MT19937):
+        return Foreign(Stream(type(bits)), bits)
+    return bits
+
+
+@rule(pure=False)
+def _draw(bits: Handle, name: str, signature: str, *args: Value) -> Value:
+    """Call one of NumPy's distributions. A "p" after the first stands for scratch memory."""
+    if not isinstance(bits, Handle):
+        refuse(bits)
+    address = address_of(getattr(library(np.random._generator.__file__), f"random_{name}"))
+    nodes = [as_symbol(arg).node for arg in args]
+    if signature.endswith("p") and len(signature) > 2:
+        nodes.append(slot(_scratch))
+    node = call_c(CFunction(address, signature), bits.address, *nodes)
+    return typed(within(node, 0, 2**53), int) if signature[0] == "l" else typed(node, float)
+
+
+def _scratch(kept: dict[object, Value]) -> int:
+    return kept.setdefault(_scratch, np.zeros(64)).ctypes.data
+
+
+@rule(pure=False)
+def _below(value: Value, limit: Value) -> Value:
+    """Note that a drawn whole number lies below a limit."""
+    return typed(within(index_node(value), 0, index_node(limit).high - 1), int)
+
+
+@rule(pure=False)
+def _each(draw: Value, size: Value, dtype: Value, *parameters: Value) -> Value:
+    """Draw for each element of the parameters. One number is of Python's class, as NumPy's is."""
+
+    def run(size: Value, *given: Value) -> Value:
+        nodes = [converted(array, np.float64) for array in given]
+        shapes = [each.shape for each in nodes]
+        shape = (
+            real_call(np.broadcast_shapes, *shapes)
+            if size is None
+            else np.empty(to_real(size)).shape
+        )
+        nodes = [real_call(np.broadcast_to, each, shape) for each in nodes]
+        drawn = [call(draw, [typed(each[at], float) for each in nodes]) for at in np.ndindex(shape)]
+        if size is None and not shape:
+            return drawn[0]
+        return call(np.reshape, (to_array(tuple(drawn), dtype), shape))
+
+    if unknown := next((each for each in parameters if isinstance(each, Unknown)), None):
+        refuse(unknown)
+    given = [by_value(dense(to_array(parameter, float))) for parameter in parameters]
+    return with_each(size, lambda each: spread(partial(run, each), *given))
+
+
+class _Common:
+    """What NumPy's new and old generators do alike. The methods here and below are walked."""
+
+    bits: Value
+
+    def _floats(self, name: str, size: Value, is_valid: Value, *parameters: Value) -> Value:
+        assert np.all(is_valid)
+        signature = "dp" + "d" * len(parameters)
+        return _each(
+            lambda *each: _draw(self.bits, name, signature, *each), size, float, *parameters
+        )
+
+    def _unit(self) -> Value:
+        return _draw(self.bits, "standard_uniform", "dp")
+
+    def _up_to(self, most: Value) -> Value:
+        return _below(_draw(self.bits, "interval", "lpl", most), most + 1)
+
+    def uniform(self, low: Value = 0.0, high: Value = 1.0, size: Value = None) -> Value:
+        width = np.asarray(high, float) - np.asarray(low, float)
+        return self._floats("uniform", size, np.isfinite(width) & self._allows(width), low, width)
+
+    def _allows(self, width: Value) -> Value:
+        return True
+
+    def laplace(self, loc: Value = 0.0, scale: Value = 1.0, size: Value = None) -> Value:
+        return self._floats("laplace", size, np.greater_equal(scale, 0), loc, scale)
+
+    def gumbel(self, loc: Value = 0.0, scale: Value = 1.0, size: Value = None) -> Value:
+        return self._floats("gumbel", size, np.greater_equal(scale, 0), loc, scale)
+
+    def logistic(self, loc: Value = 0.0, scale: Value = 1.0, size: Value = None) -> Value:
+        return self._floats("logistic", size, np.greater_equal(scale, 0), loc, scale)
+
+    def triangular(self, left: Value, mode: Value, right: Value, size: Value = None) -> Value:
+        is_valid = np.less_equal(left, mode) & np.less_equal(mode, right) & np.less(left, right)
+        return self._floats("triangular", size, is_valid, left, mode, right)
+
+    def poisson(self, lam: Value = 1.0, size: Value = None) -> Value:
+        assert np.all(np.greater_equal(lam, 0) & np.less(lam, 1e15))
+        return _each(lambda mean: _draw(self.bits, "poisson", "lpd", mean), size, int, lam)
+
+    def binomial(self, n: Value, p: Value, size: Value = None) -> Value:
+        assert np.all(np.greater_equal(n, 0) & np.greater_equal(p, 0) & np.less_equal(p, 1))
+        return _each(self._binomial, size, int, n, p)
+
+    def _binomial(self, n: Value, p: Value) -> Value:
+        return _draw(self.bits, "binomial", "lpdlp", p, int(n))
+
+    def shuffle(self, x: Value) -> None:
+        for last in reversed(range(1, len(x))):
+            other = self._up_to(last)
+            if isinstance(x, np.ndarray):
+                x[[last, other]] = x[[other, last]]
+            else:
+                x[last], x[other] = x[other], x[last]
+
+    def permutation(self, x: Value) -> Value:
+        items = np.arange(x) if np.ndim(x) == 0 else np.array(x)
+        self.shuffle(items)
+        return items
+
+    def choice(self, a: Value, size: Value = None, replace: bool = True, p: Value = None) -> Value:
+        items = np.asarray(a)
+        count = int(items) if items.ndim == 0 else len(items)
+        if not replace:
+            assert p is None
+            places = self._distinct(count, 1 if size is None else size)
+            places = int(places[0]) if size is None else places
+        elif p is None:
+            places = self._integers(0, count, size, int)
+        else:
+            p = np.asarray(p)
+            totals = np.cumsum(p.astype(float))
+            tolerance = 1e-8 if p.dtype == float else 1e-4
+            assert len(p) == count
+            assert np.all(p >= 0)
+            assert abs(totals[-1] - 1) < tolerance
+            places = np.searchsorted(totals / totals[-1], self.random(size), "right")
+            places = int(places) if size is None else places
+        return places if items.ndim == 0 else items[places]
+
+    def _integers(self, low: Value, high: Value, size: Value, dtype: Value) -> Value:
+        assert np.dtype(dtype).itemsize >= 4
+        assert np.all(np.less(low, high))
+        return _each(
+            lambda a, b: int(a) + self._bounded(int(b) - int(a) - 1), size, dtype, low, high
+        )
+
+    random: Value
+    _bounded: Value
+    _distinct: Value
+
+
+class _Generator(_Common):
+    def _allows(self, width: Value) -> Value:
+        return width >= 0
+
+    def random(self, size: Value = None, dtype: Value = float) -> Value:
+        name, signature = (
+            ("standard_uniform", "dp") if np.dtype(dtype) == float else ("standard_uniform_f", "fp")
+        )
+        return _each(lambda: _draw(self.bits, name, signature), size, dtype)
+
+    def standard_normal(self, size: Value = None, dtype: Value = float) -> Value:
+        name, signature = (
+            ("standard_normal", "dp") if np.dtype(dtype) == float else ("standard_normal_f", "fp")
+        )
+        return _each(lambda: _draw(self.bits, name, signature), size, dtype)
+
+    def normal(self, loc: Value = 0.0, scale: Value = 1.0, size: Value = None) -> Value:
+        return self._floats("normal", size, np.greater_equal(scale, 0), loc, scale)
+
+    def lognormal(self, mean: Value = 0.0, sigma: Value = 1.0, size: Value = None) -> Value:
+        return self._floats("lognormal", size, np.greater_equal(sigma, 0), mean, sigma)
+
+    def exponential(self, scale: Value = 1.0, size: Value = None) -> Value:
+        return self._floats("exponential", size, np.greater_equal(scale, 0), scale)
+
+    def gamma(self, shape: Value, scale: Value = 1.0, size: Value = None) -> Value:
+        return self._floats("gamma", size, np.minimum(shape, scale) >= 0, shape, scale)
+
+    def beta(self, a: Value, b: Value, size: Value = None) -> Value:
+        return self._floats("beta", size, np.minimum(a, b) > 0, a, b)
+
+    def weibull(self, a: Value, size: Value = None) -> Value:
+        return self._floats("weibull", size, np.greater_equal(a, 0), a)
+
+    def pareto(self, a: Value, size: Value = None) -> Value:
+        return self._floats("pareto", size, np.greater(a, 0), a)
+
+    def rayleigh(self, scale: Value = 1.0, size: Value = None) -> Value:
+        return self._floats("rayleigh", size, np.greater_equal(scale, 0), scale)
+
+    def chisquare(self, df: Value, size: Value = None) -> Value:
+        return self._floats("chisquare", size, np.greater(df, 0), df)
+
+    def standard_t(self, df: Value, size: Value = None) -> Value:
+        return self._floats("standard_t", size, np.greater(df, 0), df)
+
+    def vonmises(self, mu: Value, kappa: Value, size: Value = None) -> Value:
+        return self._floats("vonmises", size, np.greater_equal(kappa, 0), mu, kappa)
+
+    def geometric(self, p: Value, size: Value = None) -> Value:
+        assert np.all(np.greater(p, 1e-12) & np.less_equal(p, 1))
+        return _each(lambda chance: _draw(self.bits, "geometric", "lpd", chance), size, int, p)
+
+    def negative_binomial(self, n: Value, p: Value, size: Value = None) -> Value:
+        assert np.all(
+            np.greater(n, 0) & np.less(n, 1e6) & np.greater(p, 1e-6) & np.less_equal(p, 1)
+        )
+        return _each(
+            lambda a, b: _draw(self.bits, "negative_binomial", "lpdd", a, b), size, int, n, p
+        )
+
+    def integers(
+        self,
+        low: Value,
+        high: Value = None,
+        size: Value = None,
+        dtype: Value = np.int64,
+        endpoint: bool = False,
+    ) -> Value:
+        low, high = (0, low) if high is None else (low, high)
+        drawn = self._integers(low, np.add(high, 1) if endpoint else high, size, dtype)
+        return dtype(drawn) if isinstance(drawn, int) else drawn
+
+    def _bounded(self, most: Value) -> Value:
+        return _below(_draw(self.bits, "bounded_uint64", "lpllli", 0, most, 0, 0), most + 1)
+
+    def _distinct(self, count: Value, size: int) -> Value:
+        # Bentley and Floyd, "A Sample of Brilliance", and then a shuffle.
+        assert size <= count <= 10_000
+        places: list[int] = []
+        for index in range(size):
+            drawn = self._bounded(count - size + index)
+            places.append(count - size + index if drawn in places else drawn)
+        for last in reversed(range(1, size)):
+            other = self._bounded(last)
+            places[last], places[other] = places[other], places[last]
+        return np.array(places, np.int64)
+
+
+class _RandomState(_Common):
+    spare: Value  # Normal numbers come in pairs.
+
+    def random(self, size: Value = None) -> Value:
+        return _each(self._unit, size, float)
+
+    random_sample = random
+
+    def rand(self, *shape: int) -> Value:
+        return self.random(shape or None)
+
+    def standard_normal(self, size: Value = None) -> Value:
+        return _each(self._normal, size, float)
+
+    def randn(self, *shape: int) -> Value:
+        return self.standard_normal(shape or None)
+
+    def normal(self, loc: Value = 0.0, scale: Value = 1.0, size: Value = None) -> Value:
+        assert np.all(np.greater_equal(scale, 0))
+        return _each(lambda a, b: a + b * self._normal(), size, float, loc, scale)
+
+    def lognormal(self, mean: Value = 0.0, sigma: Value = 1.0, size: Value = None) -> Value:
+        assert np.all(np.greater_equal(sigma, 0))
+        return _each(lambda a, b: math.exp(a + b * self._normal()), size, float, mean, sigma)
+
+    def exponential(self, scale: Value = 1.0, size: Value = None) -> Value:
+        assert np.all(np.greater_equal(scale, 0))
+        return _each(lambda mean: mean * self._exponential(), size, float, scale)
+
+    def weibull(self, a: Value, size: Value = None) -> Value:
+        assert np.all(np.greater(a, 0))
+        return _each(lambda shape: self._exponential() ** (1 / shape), size, float, a)
+
+    def gamma(self, shape: Value, scale: Value = 1.0, size: Value = None) -> Value:
+        assert np.all(np.greater(shape, 0) & np.greater_equal(scale, 0))
+        return _each(lambda a, b: b * self._gamma(a), size, float, shape, scale)
+
+    def beta(self, a: Value, b: Value, size: Value = None) -> Value:
+        assert np.all(np.minimum(a, b) > 0)
+        return _each(self._beta, size, float, a, b)
+
+    def randint(
+        self, low: Value, high: Value = None, size: Value = None, dtype: Value = int
+    ) -> Value:
+        low, high = (0, low) if high is None else (low, high)
+        drawn = self._integers(low, high, size, dtype)
+        return dtype(drawn) if isinstance(drawn, int) else drawn
+
+    def _bounded(self, most: Value) -> Value:
+        return self._up_to(most)
+
+    def _distinct(self, count: Value, size: int) -> Value:
+        assert size <= count
+        return self.permutation(count)[:size]
+
+    def _binomial(self, n: Value, p: Value) -> Value:
+        if n == 0 or p == 0:
+            self._unit()
+        return _Common._binomial(self, n, p)
+
+    def _exponential(self) -> Value:
+        return -math.log(1.0 - self._unit())
+
+    def _normal(self) -> Value:
+        # Marsaglia and Bray, "A Convenient Method for Generating Normal Variables".
+        drawn, self.spare = self.spare, None
+        if drawn is not None:
+            return drawn
+        x = y = square = 0.0
+        while True:
+            x, y = 2.0 * self._unit() - 1.0, 2.0 * self._unit() - 1.0
+            square = x * x + y * y
+            if 0.0 < square < 1.0:
+                break
+        factor = math.sqrt(-2.0 * math.log(square) / square)
+        self.spare = factor * x
+        return factor * y
+
+    def _gamma(self, shape: Value) -> Value:
+        if shape == 1:
+            return self._exponential()
+        while shape < 1:
+            u, v = self._unit(), self._exponential()
+            y = 0.0 if u <= 1 - shape else -math.log((1 - u) / shape)
+            x = (u if u <= 1 - shape else 1 - shape + shape * y) ** (1 / shape)
+            if x <= v + y:
+                return x
+        # Marsaglia and Tsang, "A Simple Method for Generating Gamma Variables".
+        b = shape - 1 / 3
+        while True:
+            x = self._normal()
+            v = 1 + 1 / math.sqrt(9 * b) * x
+            if v > 0:
+                v, u = v * v * v, self._unit()
+                if u < 1 - 0.0331 * (x * x) * (x * x):
+                    return b * v
+                if math.log(u) < 0.5 * x * x + b * (1 - v + math.log(v)):
+                    return b * v
+
+    def _beta(self, a: Value, b: Value) -> Value:
+        while a <= 1 and b <= 1:
+            x, y = self._unit() ** (1 / a), self._unit() ** (1 / b)
+            if x + y <= 1:
+                return x / (x + y)
+        first = self._gamma(a)
+        return first / (first + self._gamma(b))
+
+
+class _Random(random.Random):
+    """Python's generator. All its other methods are the standard library's own, walked."""
+
+    bits: Value
+
+    def random(self) -> float:
+        return _draw(self.bits, "standard_uniform", "dp")
+
+    def getrandbits(self, k: int) -> int:
+        assert 0 < k <= 32
+        return _draw(self.bits, "interval", "lpl", 2**32 - 1) >> (32 - k)
+
+    def _randbelow(self, n: int) -> int:
+        count = int(math.log2(n)) + 1
+        drawn = self.getrandbits(count)
+        while drawn >= n:
+            drawn = self.getrandbits(count)
+        return _below(drawn, n)
+
+
+def _spare(generator: np.random.RandomState) -> float | None:
+    state = generator.get_state(legacy=False)
+    return state["gauss"] if state["has_gauss"] else None
+
+
+ADAPTORS["numpy", "Generator"] = Adaptor(_Generator, {"bits": lambda g: _stream(g.bit_generator)})
+ADAPTORS["numpy", "RandomState"] = Adaptor(
+    _RandomState, {"bits": lambda g: _stream(g._bit_generator), "spare": _spare}
+)
+ADAPTORS["random", "Random"] = Adaptor(
+    _Random,
+    {"bits": lambda g: Foreign(Stream(np.random.MT19937), g), "gauss_next": lambda g: g.gauss_next},
+)
