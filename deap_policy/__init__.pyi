@@ -9,6 +9,8 @@ from .algorithms.genetic.simple import eaSimple as eaSimple
 from .algorithms.interface import Algorithm as Algorithm
 from .algorithms.loop import Interrupted as Interrupted
 from .algorithms.loop import evolve as evolve
+from .algorithms.sets.map_elites import MAPElites as MAPElites
+from .algorithms.sets.nsga2 import NSGA2 as NSGA2
 from .algorithms.stopping import stop_after_seconds as stop_after_seconds
 from .algorithms.stopping import stop_after_steps as stop_after_steps
 from .algorithms.stopping import stop_at_average as stop_at_average
@@ -29,6 +31,7 @@ from .engines.compiled.maths import wrap_angle as wrap_angle
 from .engines.interface import Episode as Episode
 from .engines.interface import Rollout as Rollout
 from .engines.report import check_environment as check_environment
+from .environments.totals import accumulate as accumulate
 from .evaluation.assessment import Results as Results
 from .evaluation.scoring import Score as Score
 from .operators.crossover import cxLayerSwap as cxLayerSwap
@@ -49,6 +52,7 @@ from .reports.logbooks import save_logbook as save_logbook
 from .reports.plots import plot_logbook as plot_logbook
 from .reports.plots import plot_pareto as plot_pareto
 from .reports.plots import plot_runs as plot_runs
+from .reports.set_plots import plot_set as plot_set
 from .reports.video import record as record
 from .reports.watching import LivePlot as LivePlot
 from .reports.watching import TensorBoardWriter as TensorBoardWriter

@@ -133,9 +133,16 @@ class Tune(_WithFile):
 class _OnPolicy(Command):
     policy: Positional[Path]
     """A policy file, or a run directory."""
+    member: int | None = None
+    """A row of the run's policies.csv; by default its best policy."""
+
+    def load(self) -> "dp.Policy":
+        return dp.load_policy(self.policy, member=self.member)
 
     def beside(self, ending: str) -> Path:
-        return (self.policy / "policy" if self.policy.is_dir() else self.policy).with_suffix(ending)
+        file = self.policy / "policy" if self.policy.is_dir() else self.policy
+        named = file if self.member is None else file.with_name(f"member-{self.member}")
+        return named.with_suffix(ending)
 
 
 @dataclass
@@ -163,7 +170,7 @@ class Evaluate(_InEnvironment):
         """Carry out the command."""
         print(
             dp.evaluate_policy(
-                self.policy,
+                self.load(),
                 self.env,
                 env_kwargs=self.env_kwargs,
                 wrappers=self.wrappers,
@@ -191,7 +198,7 @@ class Record(_InEnvironment):
         """Carry out the command."""
         out = self.out or self.beside(".gif")
         total = dp.record(
-            self.policy,
+            self.load(),
             out,
             self.env,
             untrained=self.untrained,
@@ -212,7 +219,7 @@ class Export(_OnPolicy):
 
     def run(self) -> None:
         """Carry out the command."""
-        dp.load_policy(self.policy).export(out := self.out or self.beside(".onnx"))
+        self.load().export(out := self.out or self.beside(".onnx"))
         print(f"Saved {out}")
 
 
@@ -223,11 +230,11 @@ class Plot(Command):
     runs: Positional[tuple[Path, ...]]
     """Run directories, logbook.csv files, or folders of runs, whose seeds make one curve."""
     out: Path | None = None
-    """A PNG, SVG or PDF file; by default the run's fitness.png, or runs.png for several."""
+    """A PNG, SVG or PDF file; by default the run's fitness.png or policies.png, or runs.png."""
     x: Literal["gen", "steps", "seconds"] = "gen"
     """The horizontal axis."""
-    y: str = "avg"
-    """The column to plot."""
+    y: str | None = None
+    """The column to plot; by default avg, or the front or grid of a run that ended in a set."""
     chapter: str | None = None
     """The chapter of the Logbook to plot, such as "objective 2"."""
 

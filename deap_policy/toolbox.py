@@ -225,10 +225,11 @@ def make_toolbox(
             the next generation's training episodes. Validation and tests get none.
         discount: The discount per step of rewards in training.
         reward_offset: Added to every reward in training, for example to cancel a survival bonus.
-        fitness: A function from an `Episode` to one number, or to one for each objective.
+        fitness: A function from an `Episode` to one number, or to one for each objective. By
+            default the return, or the total of each value of a vector reward.
         objectives: 1 for each objective to raise and -1 for each to lower.
-        behaviour: A function from an `Episode` to the numbers that novelty search compares; by
-            default the last observation.
+        behaviour: A function from an `Episode` to the numbers that novelty search and
+            MAP-Elites compare; by default the last observation.
         validation_episodes: The episodes on which `toolbox.champion` chooses.
         action_mapping: How outputs get inside a Box: `"tanh"`, the default of built-in networks,
             or `"clip"`, the default of your own.
@@ -254,6 +255,7 @@ def make_toolbox(
     trained = open_start(start, network)
     action_mask = action_mask or (isinstance(trained, Policy) and trained.blueprint.action_mask)
     environment = resolve(env, env_kwargs, wrappers, max_steps, action_mask)
+    scoring = scoring.for_rewards(environment.reward_parts)
     plan = partial(redesign, trained.blueprint) if isinstance(trained, Policy) else design
     blueprint = plan(
         environment.observation_space,
@@ -277,7 +279,7 @@ def make_toolbox(
         environment.threshold if goal is None and scoring.is_plain_return else goal,
     )
     nursery = Nursery(
-        blueprint.network, noise, streams, objectives, weights, statistics.rows, compact
+        blueprint.network, noise, streams, scoring.objectives, weights, statistics.rows, compact
     )
 
     habits = examine(environment, blueprint, pool, timeout)

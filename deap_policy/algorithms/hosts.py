@@ -71,6 +71,9 @@ class Evaluation(Protocol):
     def adopt(self, individual: Individual, values: Sequence[float]) -> None:
         """Count the episodes behind a fitness, if another process played them."""
 
+    def scores_vary(self) -> bool:
+        """Say whether the latest batch could score otherwise on the next training episodes."""
+
     def confirm(self, evaluate: Slot, individual: Individual) -> float:
         """Return the first objective on whole, unshaped episodes of the real environment."""
 

@@ -19,6 +19,8 @@ BUILT_IN = {
         "openai-es": "strategies.openai_es:OpenAIES",
         "pgpe": "strategies.pgpe:PGPE",
         "ars": "strategies.ars:ARS",
+        "nsga2": "sets.nsga2:NSGA2",
+        "map-elites": "sets.map_elites:MAPElites",
         "random": "genetic.random_search:RandomSearch",
     }.items()
 }

@@ -14,6 +14,7 @@ from deap_policy.environments.generators import Reseeding, seeded
 from deap_policy.environments.masks import WithMask
 from deap_policy.environments.names import Wrap, find_spec, find_wrapper, short_id, wrapper_name
 from deap_policy.environments.state import Env as Env
+from deap_policy.environments.totals import Accumulate, SummedRewards, only_watches, reward_parts
 from deap_policy.policies.actions import mask_size
 from deap_policy.policies.spaces import Description, Space
 from deap_policy.support.errors import (
@@ -52,6 +53,7 @@ class Environment:
         wrapper_names: The names of the user's wrappers, if each of them has one.
         action_mask: Whether instances give (observation, mask) in place of each observation.
         reseeds: Whether instances are wrapped in `Reseeding`.
+        reward_parts: The values in a reward. With several, instances pay their sum.
     """
 
     name: str
@@ -67,10 +69,12 @@ class Environment:
     wrapper_names: Sequence[str] | None = ()
     action_mask: bool = False
     reseeds: bool = False
+    reward_parts: int = 1
 
     def make(self, **kwargs: object) -> Env:
         """Return a new instance."""
         env = _build(self.source, {**self.kwargs, **kwargs}, self.wrappers)
+        env = SummedRewards(env, self.reward_parts) if self.reward_parts > 1 else env
         env = Reseeding(env) if self.reseeds else env
         return WithMask(env) if self.action_mask else env
 
@@ -108,7 +112,8 @@ def resolve(
             "wrappers must be a list of names, or of functions or classes that take an environment."
         )
     wraps = [find_wrapper(each) if isinstance(each, str) else each for each in wrappers]
-    names = [name for each in wrappers if (name := wrapper_name(each))]
+    changing = [each for each in wrappers if not only_watches(each)]
+    names = [name for each in changing if (name := wrapper_name(each))]
     kwargs, default_steps = dict(kwargs or {}), DEFAULT_MAX_STEPS
     source: registration.EnvSpec | Callable[..., Env]
     if isinstance(env, str):
@@ -136,6 +141,7 @@ def resolve(
         own_name = str(spec.id) if spec else type(instance.unwrapped).__name__
         name = env if isinstance(env, str) else own_name
         observation_space, action_space = _spaces(instance, name)
+        parts = reward_parts(instance)
     if not isinstance(env, str) and limit and max_steps and max_steps > limit:
         raise UsageError(
             f"max_steps={max_steps} is past the environment's own limit of {limit} steps: "
@@ -156,8 +162,9 @@ def resolve(
         threshold=_threshold(instance, max_steps or limit),
         makeup=makeup,
         has_default_limit=not (max_steps or limit),
-        wrapper_names=tuple(names) if len(names) == len(wrappers) else None,
+        wrapper_names=tuple(names) if len(names) == len(changing) else None,
         action_mask=action_mask,
+        reward_parts=parts,
     )
 
 
@@ -227,7 +234,7 @@ def without_checks(env: Env) -> Env:
 
 def is_plain(env: Env) -> bool:
     """Say whether no wrapper changes what the environment does."""
-    return all(type(wrapper) in PLAIN_WRAPPERS for wrapper in chain(env))
+    return all(type(wrapper) in (*PLAIN_WRAPPERS, Accumulate) for wrapper in chain(env))
 
 
 def _first_instance(

@@ -137,8 +137,8 @@ def checked_step(env: Env, action: Action) -> tuple[Observation, float, bool]:
         )
     if reward is None or isinstance(reward, str) or not _is_single(reward):
         raise UsageError(
-            f"The environment's reward must be one number, not {shown(reward)}: return one, and "
-            "put any parts in info for fitness= to read."
+            f"The environment's reward must be one number, not {shown(reward)}: return one, or "
+            "declare a vector of objectives with self.reward_space, as MO-Gymnasium does."
         )
     if not (_is_single(terminated) and _is_single(truncated)):
         raise UsageError("The environment's terminated and truncated must each be True or False.")

@@ -26,7 +26,12 @@ from deap_policy.evaluation.assessment import (
 from deap_policy.evaluation.identity import task_settings
 from deap_policy.evaluation.players import Players
 from deap_policy.evaluation.scoring import RAW, Score, Scoring
-from deap_policy.evaluation.seeds import TEST_SEEDS, VALIDATION_SEEDS, TrainingSeeds, first_seeds
+from deap_policy.evaluation.seeds import (
+    TEST_SEEDS,
+    VALIDATION_SEEDS,
+    TrainingSeeds,
+    first_seeds,
+)
 from deap_policy.evaluation.statistics import ObservationStatistics, as_scaling
 from deap_policy.support.deap_types import Logbook, Slot
 from deap_policy.support.errors import UsageError
@@ -133,8 +138,7 @@ class Evaluator(Part):
     def evaluate(self, individual: Weights) -> tuple[float, ...]:
         """Return the individual's fitness: its mean over the current training episodes."""
         if (conditions := _judging.get()) is not None:
-            results = assess(self.players, [individual], self.scalings_of([individual]), conditions)
-            self.steps += 0 if conditions.is_real else int(results.rollout.steps.sum())
+            results = self._assess_aside([individual], conditions)
         else:
             results = self._train([individual])
         values = tuple(results.fitnesses[0].tolist())
@@ -224,13 +228,26 @@ class Evaluator(Part):
 
     def test(self, individual: Weights, episodes: int = 100) -> Score:
         """Return the real environment's own score, with its spread, on the first test episodes."""
-        conditions = Conditions(first_seeds(TEST_SEEDS, "episodes", episodes), RAW, is_real=True)
+        scoring = self.scoring.unshaped() if len(self.scoring.objectives) > 1 else RAW
+        conditions = Conditions(
+            first_seeds(TEST_SEEDS, "episodes", episodes), scoring, is_real=True
+        )
         with self._lock:
             scalings = self.scalings_of([individual])
             rollout = play_distinct(self.players, [individual], scalings, conditions)
         played = rollout.returns.size - self.players.deadline.unplayed
-        [score] = RAW.scores(rollout.take(np.s_[:, :played]))
+        [score] = scoring.scores(rollout.take(np.s_[:, :played]))
         return replace(score, merit=())
+
+    def survey(self, individuals: Sequence[Weights], episodes: int, is_test: bool) -> Results:
+        """Return all results of the first validation or test episodes, whole and unshaped."""
+        scoring = replace(self.scoring.unshaped(), behaviour=self.scoring.behaviour)
+        seeds = first_seeds(TEST_SEEDS if is_test else VALIDATION_SEEDS, "episodes", episodes)
+        return self._assess_aside(individuals, Conditions(seeds, scoring, is_real=is_test))
+
+    def scores_vary(self) -> bool:
+        """Say whether the latest batch could score otherwise on the next training episodes."""
+        return bool(self._curriculum or self.latest is None or self.latest.seeded.any())
 
     def confirm(self, evaluate: Slot, individual: Individual) -> float:
         """Return the first objective on whole, unshaped episodes of the real environment."""
@@ -299,6 +316,13 @@ class Evaluator(Part):
     def __setstate__(self, state: dict[str, State]) -> None:
         self.__dict__.update(state, _lock=threading.RLock())
         self.players, self.scoring = remote.unpack(state["_parcel"])
+
+    def _assess_aside(self, individuals: Sequence[Weights], conditions: Conditions) -> Results:
+        """Assess individuals with the scalings that they carry, and learn nothing from it."""
+        with self._lock:
+            results = assess(self.players, individuals, self.scalings_of(individuals), conditions)
+            self.steps += 0 if conditions.is_real else int(results.rollout.steps.sum())
+        return results
 
     def _train(self, individuals: list[Weights]) -> Results:
         results = self.assess(individuals)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, is_dataclass, replace
 import numpy as np
 
 from deap_policy.engines.interface import Episode, Rollout
+from deap_policy.environments.totals import REWARD_TOTALS
 from deap_policy.support.errors import UsageError, check_count, check_number
 from deap_policy.support.fingerprints import Code
 
@@ -26,6 +27,7 @@ class Score:
         merit: What a champion is chosen by, higher first: the mean, or the user's own fitness.
         cut: How many episodes never ended, and were cut at a limit that nobody had set.
         is_random: False if every seed gives the same episode, which was then played once.
+        objectives: The mean of each objective, where there are several.
     """
 
     mean: float
@@ -36,6 +38,7 @@ class Score:
     merit: tuple[float, ...] = field(default=(), repr=False)
     cut: int = 0
     is_random: bool = True
+    objectives: tuple[float, ...] = ()
 
     @property
     def standard_error(self) -> float:
@@ -52,6 +55,8 @@ class Score:
             )
         else:
             text = f"{self.mean:.2f} ± {self.std:.2f} (mean ± std over {self.episodes} episodes)"
+        if self.objectives:
+            text += f"; objectives {', '.join(f'{each:.5g}' for each in self.objectives)}"
         return f"{text}; {self.cut} did not end and had to be cut" if self.cut else text
 
 
@@ -79,8 +84,6 @@ class Scoring:
             raise UsageError(
                 "objectives must hold 1 to raise or -1 to lower each, such as (1, -1)."
             )
-        if len(self.objectives) > 1 and self.fitness is None:
-            raise UsageError("Several objectives need fitness=, a function that returns them.")
 
     @property
     def needs_details(self) -> bool:
@@ -92,6 +95,22 @@ class Scoring:
         """Whether fitness is the environment's own return."""
         is_unshaped = self.discount == 1 and self.reward_offset == 0 and self.fitness is None
         return is_unshaped and self.training_steps is None and self.objectives[0] > 0
+
+    def for_rewards(self, parts: int) -> "Scoring":
+        """Return the rules for rewards of so many values, which are objectives by default."""
+        if parts == 1 or self.fitness is not None:
+            if len(self.objectives) > 1 and self.fitness is None:
+                raise UsageError("Several objectives need fitness=, a function that returns them.")
+            return self
+        if self.discount < 1 or self.reward_offset:
+            raise UsageError(
+                "discount and reward_offset are for rewards that are one number, and these have "
+                f"{parts} values: leave both out."
+            )
+        objectives = (1.0,) * parts if tuple(self.objectives) == (1,) else self.objectives
+        if len(objectives) != parts:
+            raise UsageError(f"A reward has {parts} values: give objectives= one weight for each.")
+        return replace(self, fitness=reward_totals, objectives=objectives)
 
     def whole(self) -> "Scoring":
         """Return the rules of validation: whole episodes, by the user's fitness or else raw."""
@@ -149,6 +168,7 @@ class Scoring:
                 tuple(merit),
                 int(cut.sum()),
                 bool(seeded.any() or len(seeded) > 1),
+                tuple(np.divide(merit, self.objectives).tolist()) if len(merit) > 1 else (),
             )
             for returns, merit, cut, seeded in rows
         ]
@@ -189,6 +209,11 @@ class Scoring:
 
 
 RAW = Scoring()
+
+
+def reward_totals(episode: Episode) -> np.ndarray:
+    """Return the total of each value of a vector reward."""
+    return episode.info[REWARD_TOTALS]
 
 
 def _name_of(function: object) -> str:

@@ -1,7 +1,8 @@
 """The noise that mutation adds and new individuals are sampled with."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -75,6 +76,16 @@ class Noise(Part):
             schedule = SCHEDULES[schedule]()
         self._schedule = schedule
 
+    @contextmanager
+    def scaled(self, share: float) -> Iterator[None]:
+        """Make sigma this share of its current value, for the length of a block."""
+        current = self._sigma
+        self._sigma = _times(current, share)
+        try:
+            yield
+        finally:
+            self._sigma = current
+
     def restart(self) -> None:
         """Go back to the first sigma, for a new search."""
         self._sigma, self._share = self.first, 1.0
@@ -116,10 +127,7 @@ class Noise(Part):
         )
         share = check_number("The schedule's result", self.schedule(self._trend), 0)
         change, self._share = max(share, 1e-30) / self._share, max(share, 1e-30)
-        if isinstance(self._sigma, Mapping):
-            self._sigma = {name: value * change for name, value in self._sigma.items()}
-        else:
-            self._sigma *= change
+        self._sigma = _times(self._sigma, change)
 
     def __float__(self) -> float:
         return mean_sigma(self.sigma)
@@ -159,6 +167,12 @@ def spread(sigma: Mapping[str, float], layout: Layout) -> np.ndarray:
             value = sigma.get(name, sigma.get(layer))
             sigmas[layout.slices[name]] = check_number(f"The sigma of layer {layer!r}", value, 0)
     return sigmas
+
+
+def _times(sigma: Sigma, factor: float) -> Sigma:
+    if isinstance(sigma, Mapping):
+        return {name: value * factor for name, value in sigma.items()}
+    return sigma * factor
 
 
 def _mean_score(individuals: Sequence[Individual]) -> float:

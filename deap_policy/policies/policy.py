@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from deap_policy.policies.actor import Actor
 from deap_policy.policies.blueprint import Blueprint, rebuild
+from deap_policy.policies.members import read_member
 from deap_policy.policies.scaling import Scaling
 from deap_policy.policies.spaces import Action, Description, Observation
 from deap_policy.support.errors import UsageError
@@ -115,15 +116,21 @@ def as_policy(policy: Policy | PathLike) -> Policy:
     return policy if isinstance(policy, Policy) else load_policy(policy)
 
 
-def load_policy(path: PathLike, network: "nn.Module | None" = None) -> Policy:
+def load_policy(
+    path: PathLike, network: "nn.Module | None" = None, *, member: int | None = None
+) -> Policy:
     """Load a policy file. This never runs code from it.
 
     Args:
         path: A file that `Policy.save` wrote, or a run directory.
         network: An instance of the module, if the policy was trained with one of your own.
+        member: A row of `policies.csv`, for one of the set that a run has ended in.
     """
     path = Path(path).expanduser()
-    contents = read_data(path / FILE_NAME if path.is_dir() else path, "policy", FORMAT_VERSION)
+    if member is None:
+        contents = read_data(path / FILE_NAME if path.is_dir() else path, "policy", FORMAT_VERSION)
+    else:
+        contents = read_member(path, member)
     blueprint = rebuild(contents["blueprint"], network)
     weights = blueprint.network.layout.join(contents["weights"])
     scaling = contents["scaling"] and Scaling(**contents["scaling"])

@@ -19,8 +19,8 @@ from deap_policy.support.storage import PathLike, prepare_path
 FORMATS = (".png", ".svg", ".pdf")
 
 # Okabe and Ito, "Color Universal Design": colours that the colour-blind can tell apart.
-_BLUE, _ORANGE, _GREEN, _GREY = "#0072B2", "#E69F00", "#009E73", "#999999"
-_COLOURS = (_BLUE, _ORANGE, _GREEN, "#CC79A7", "#56B4E9", "#D55E00", "#000000")
+BLUE, _ORANGE, _GREEN, GREY = "#0072B2", "#E69F00", "#009E73", "#999999"
+_COLOURS = (BLUE, _ORANGE, _GREEN, "#CC79A7", "#56B4E9", "#D55E00", "#000000")
 _DASHES = ("-", ":", "-.", (0, (6, 1, 1, 1, 1, 1)))  # The next takes over when the colours run out.
 
 _WIDTH, _HEIGHT = 7, 4.4
@@ -68,10 +68,10 @@ def plot_logbook(
     if goal is None and source is logbook and not objective:
         goal = getattr(logbook, "goal", None)
     is_minimised = column(source, "best", 0)[0] < column(source, "max", 0)[0]
-    ax, note = _axes(ax, x), ""
+    ax, note = axes_for(ax, x), ""
     if smooth and any(is_noisy(columns[name]) for name in columns.keys() & _NAMES.keys()):
         if "avg" in columns:
-            ax.plot(xs, columns["avg"], color=_BLUE, linewidth=0.6, alpha=0.3)
+            ax.plot(xs, columns["avg"], color=BLUE, linewidth=0.6, alpha=0.3)
         columns |= {name: smoothed(columns[name]) for name in columns.keys() - {"validation"}}
         note = "lines are moving averages"
     _draw_population(ax, xs, columns, "max" if is_minimised else "min", goal)
@@ -113,7 +113,7 @@ def plot_runs(
         ]
         for label, group in runs.items()
     }
-    ax, notes = _axes(ax, x), []
+    ax, notes = axes_for(ax, x), []
     if any(len(curves) > 1 for curves in groups.values()):
         notes.append("interquartile mean of seeds, with 95% band")
     if smooth and np.mean([is_noisy(ys) for curves in groups.values() for _, ys in curves]) >= 0.5:
@@ -136,11 +136,11 @@ def plot_pareto(
     if not scored:
         raise UsageError("plot_pareto needs scored individuals with at least two objectives.")
     [front] = tools.sortNondominated(scored, len(scored), first_front_only=True)
-    ax = _axes(ax, None)
+    ax = axes_for(ax, None)
     everyone = np.transpose([each.fitness.values[:2] for each in scored])
-    ax.plot(*everyone, ".", color=_GREY, label="all")
+    ax.plot(*everyone, ".", color=GREY, label="all")
     points = np.transpose(sorted(each.fitness.values[:2] for each in front))
-    ax.plot(*points, "o-", color=_BLUE, markersize=4, label="Pareto front")
+    ax.plot(*points, "o-", color=BLUE, markersize=4, label="Pareto front")
     ax.set_xlabel(labels[0], parse_math=False)
     ax.set_ylabel(labels[1], parse_math=False)
     return _finish(ax, None)
@@ -175,17 +175,17 @@ def _draw_population(
         heights = np.concatenate([*main, [np.nan if goal is None else goal]])
         if room := _ROOM_FOR_EXTREMES * (np.nanmax(heights) - np.nanmin(heights)):
             floor, ceiling = np.nanmin(heights) - room, np.nanmax(heights) + room
-        ax.plot(xs, columns["avg"], f"{dot}-", color=_BLUE, linewidth=2, label="average", zorder=3)
+        ax.plot(xs, columns["avg"], f"{dot}-", color=BLUE, linewidth=2, label="average", zorder=3)
     if columns.keys() >= {"avg", "std"} and not dot:
         spread = [
             np.fmax(columns["avg"] - columns["std"], columns.get("min", -np.inf)),
             np.fmin(columns["avg"] + columns["std"], columns.get("max", np.inf)),
         ]
-        ax.fill_between(xs, *spread, color=_BLUE, alpha=0.15, linewidth=0, label="± std")
+        ax.fill_between(xs, *spread, color=BLUE, alpha=0.15, linewidth=0, label="± std")
     for name in (name for name in ("max", "min") if name in columns):
         is_hidden = not ((floor <= columns[name]) & (columns[name] <= ceiling)).any()
         label = f"{_NAMES[name]} (off scale)" if is_hidden else _NAMES[name]
-        colour = _GREY if name == worst else _GREEN
+        colour = GREY if name == worst else _GREEN
         ax.plot(xs, columns[name], f"{dot}-", color=colour, linewidth=1.2, label=label)
     if (scores := columns.get("validation")) is not None:
         size = 4.5 if np.isfinite(scores).sum() < 50 else 2.5
@@ -223,7 +223,8 @@ def _scale_to(ax: Axes, earlier: Bbox, bottom: float, top: float) -> None:
     ax.dataLim.intervaly = min(bottom, earlier.y0), max(top, earlier.y1)
 
 
-def _axes(ax: Axes | None, x: str | None) -> Axes:
+def axes_for(ax: Axes | None, x: str | None) -> Axes:
+    """Return the given axes or new ones, set up for any column of the Logbook along `x`."""
     if ax is None:
         from matplotlib import pyplot
 

@@ -1,5 +1,6 @@
 """A budget of seconds: what fits into it, and a run's end on time."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +17,7 @@ _LEAST_GENERATIONS, _LEAST_POPULATION = 10, 4
 
 _PILOT_SECONDS, _PILOT_STEPS = 0.05, (1, 3, 10, 100)
 _TEST_SHARE, _VALIDATION_SHARE, _MOST_RESERVED = 0.1, 0.01, 0.2
+_MOST_RESERVED_FOR_SET = 0.4
 _WRITING_SECONDS = 0.4  # The plot, mostly.
 
 
@@ -69,28 +71,39 @@ class Timekeeper:
     """
 
     def __init__(
-        self, toolbox: PolicyToolbox, config: Config, seconds: float, spent: float
+        self, toolbox: PolicyToolbox, config: Config, seconds: float, spent: float, makes_set: bool
     ) -> None:
         """Start the clock, with `spent` of the seconds gone."""
         self._toolbox, self._config, self._seconds = toolbox, config, seconds
         self._deadline = toolbox.evaluator.players.deadline
+        self._makes_set, self._set_size = makes_set, 0
         self._end = time.perf_counter() + seconds - spent - _WRITING_SECONDS
 
     def begin(self, has_generation: bool) -> None:
         """Set the end of the search."""
         config, deadline = self._config, self._deadline
-        validated = ((config.finalists or 0) + 1) * (config.validation_episodes or 0)
+        finalists = self._set_size or (config.finalists or 0) + 1
+        validated = finalists * (config.validation_episodes or 0)
+        tested = (self._set_size or 1) * (config.test_episodes or 0)
         rates = deadline.step_seconds
-        per_step = (
-            validated * rates.get(False, rates[True]) + (config.test_episodes or 0) * rates[True]
-        )
-        reserved = min(_MOST_RESERVED * self._seconds, per_step * deadline.episode_steps)
+        per_step = validated * rates.get(False, rates[True]) + tested * rates[True]
+        most = _MOST_RESERVED_FOR_SET if self._makes_set else _MOST_RESERVED
+        reserved = min(most * self._seconds, per_step * deadline.episode_steps)
         owed = 0 if has_generation else self._toolbox.episodes
         deadline.set(self._end - reserved, abandons=has_generation, at_least=owed)
 
     def __call__(self, population: Sequence[Individual], logbook: Logbook) -> None:
         """Set it again, as episodes grow longer or shorter."""
+        self._set_size = len(population) if self._makes_set else 0
         self.begin(has_generation=True)
+
+    def episodes_for(self, policies: int, wanted: int, is_test: bool) -> int:
+        """Lift the deadline, as a set's policies all play alike, and return what each may play."""
+        deadline, rates = self._deadline, self._deadline.step_seconds
+        deadline.set(math.inf)
+        left = (self._end - _WRITING_SECONDS - time.perf_counter()) / (1 if is_test else 3)
+        each = policies * deadline.episode_steps * rates.get(is_test, rates[True])
+        return max(1, min(wanted, int(left / each)))
 
     def begin_final(self) -> None:
         """Give the finalists half of the time that is left."""

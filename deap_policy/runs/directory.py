@@ -35,6 +35,9 @@ class RunDirectory:
         self.plot = self.path / "fitness.png"
         self.summary = self.path / "summary.json"
         self.start = self.path / "start.safetensors"
+        self.policies = self.path / "policies.safetensors"
+        self.members = self.path / "policies.csv"
+        self.set_plot = self.path / "policies.png"
 
     @classmethod
     def new(cls, config: Config) -> "RunDirectory":
@@ -67,6 +70,9 @@ class RunDirectory:
                 self.plot,
                 self.summary,
                 self.start,
+                self.policies,
+                self.members,
+                self.set_plot,
             ):
                 if file.exists():
                     raise UsageError(f"{file} would be overwritten: choose another --out.")

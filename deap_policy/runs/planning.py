@@ -16,6 +16,7 @@ from deap_policy.runs.budget import affordable_episodes, within_budget
 from deap_policy.runs.config import Config
 from deap_policy.runs.defaults import as_recorded, for_task, generations_of
 from deap_policy.runs.directory import RunDirectory
+from deap_policy.runs.sets import with_set_defaults
 from deap_policy.support.errors import UsageError, check_count, check_positive, hint
 from deap_policy.support.fingerprints import is_users
 from deap_policy.support.settings import declared
@@ -135,7 +136,8 @@ def _profile_of(toolbox: PolicyToolbox) -> Profile:
 def _settle(
     config: Config, toolbox: PolicyToolbox, profile: Profile, own: Mapping[str, object]
 ) -> tuple[Config, Algorithm]:
-    config = for_task(replace(config, env=config.env or toolbox.environment.name), profile)
+    config = replace(config, env=config.env or toolbox.environment.name)
+    config = for_task(with_set_defaults(config, toolbox, profile), profile)
     check_count("finalists", config.finalists)
     check_count("test_episodes", config.test_episodes, most=len(TEST_SEEDS))
     algorithm = as_algorithm(config.algorithm).changed(**config.settings).completed(profile)

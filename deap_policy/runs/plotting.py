@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from deap_policy.policies.members import FILE_NAME as SET_FILE
 from deap_policy.reports.folders import group_seeds
 from deap_policy.reports.logbooks import load_logbook
 from deap_policy.reports.plots import FORMATS, new_panels, plot_logbook, plot_runs, save_plot
+from deap_policy.reports.set_plots import save_set_plot
 from deap_policy.runs.config import MAY_CHANGE, Config
 from deap_policy.runs.directory import RunDirectory
 from deap_policy.support.errors import UsageError, check_choice
@@ -16,7 +18,7 @@ _Curves = dict[str, list[Path]]
 
 
 def plot_saved(
-    paths: Sequence[Path], out: Path | None, x: str, y: str, chapter: str | None
+    paths: Sequence[Path], out: Path | None, x: str, y: str | None, chapter: str | None
 ) -> Path:
     """Plot run directories, Logbook files or folders of runs, and return the picture's path.
 
@@ -27,6 +29,11 @@ def plot_saved(
         raise UsageError("There is nothing to plot: name a run, a folder of runs or a logbook.csv.")
     first, is_alone = paths[0], len(paths) == 1
     is_one_run = is_alone and not _holds_runs(first)
+    if is_alone and (x, y, chapter) == ("gen", None, None) and (first / SET_FILE).is_file():
+        out = out or RunDirectory(first).set_plot
+        save_set_plot(first, _title(first), out)
+        return out
+    y = y or "avg"
     if out is None:
         folder = Path() if not is_alone else first if first.is_dir() else first.parent
         out = folder / ("fitness.png" if is_one_run else "runs.png")

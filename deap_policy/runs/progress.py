@@ -6,6 +6,8 @@ from deap_policy.support.deap_types import Logbook
 
 _LAYOUT = "{:<7} {:>15} {:>9} {:>11} {:>11} {:>11}"
 
+_OF_SETS = ("hypervolume", "coverage", "qd_score")
+
 # A row is due once the generations have grown by this factor, or after this long. So a thousand
 # generations make about 40 rows, and a million about 80.
 _GROWTH, _LONGEST_SILENCE, _SILENT_SHARE = 1.2, 30.0, 0.05
@@ -36,10 +38,17 @@ class ProgressTable(Table):
             self._print(logbook)
 
     def _print(self, logbook: Logbook) -> None:
-        if self._printed is None:
-            print(_LAYOUT.format("gen", "steps", "seconds", "avg", "max", "validation"))
         row, score = logbook[-1], self._keeper.score
-        scores = (row["avg"], row["max"], score.mean if score else float("nan"))
+        more = [name for name in _OF_SETS if name in row]
+        layout = _LAYOUT + " {:>11}" * len(more)
+        if self._printed is None:
+            print(layout.format("gen", "steps", "seconds", "avg", "max", "validation", *more))
+        scores = (
+            row["avg"],
+            row["max"],
+            score.mean if score else float("nan"),
+            *map(row.get, more),
+        )
         costs = (f"{row['steps']:,}", f"{row['seconds']:.1f}")
-        print(_LAYOUT.format(row["gen"], *costs, *(f"{each:.5g}" for each in scores)), flush=True)
+        print(layout.format(row["gen"], *costs, *(f"{each:.5g}" for each in scores)), flush=True)
         self._printed = row["gen"], row["seconds"]

@@ -24,6 +24,22 @@ class TestScore(TypedDict):
     episodes: int
     cut: NotRequired[int]
     is_random: NotRequired[bool]
+    objectives: NotRequired[list[float]]
+
+
+class SetSummary(TypedDict, total=False):
+    """A set on test episodes. A front has the next two entries, and a grid those after them."""
+
+    members: int
+    elites: int
+    hypervolume: float
+    reference: list[float]
+    coverage: float
+    qd_score: float
+    offset: float
+    cells: list[int]
+    low: list[float]
+    high: list[float]
 
 
 class Summary(TypedDict):
@@ -45,6 +61,7 @@ class Summary(TypedDict):
     steps_to_goal: float | None
     seconds_to_goal: float | None
     versions: dict[str, str]
+    set: NotRequired[SetSummary]
     directory: NotRequired[Path]
 
 

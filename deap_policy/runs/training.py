@@ -9,6 +9,7 @@ from deap_policy.algorithms.generation import best_first
 from deap_policy.algorithms.hosts import Host
 from deap_policy.algorithms.loop import Callback, Controls, Loop, as_callbacks, closing_line
 from deap_policy.algorithms.records import Table
+from deap_policy.algorithms.sets.interface import SetAlgorithm
 from deap_policy.algorithms.stopping import (
     Stop,
     stop_after_seconds,
@@ -28,6 +29,7 @@ from deap_policy.runs.keeper import Keeper
 from deap_policy.runs.planning import make_plan
 from deap_policy.runs.progress import ProgressTable
 from deap_policy.runs.saved import command_to_resume
+from deap_policy.runs.sets import Outcome, conclude_set, describe_set
 from deap_policy.runs.summary import Summary, versions, write_summary
 from deap_policy.support.deap_types import Logbook, Member, Slot
 from deap_policy.support.errors import UsageError
@@ -81,9 +83,10 @@ class Run:
         self.config, self.toolbox, self.algorithm = plan.config, plan.toolbox, plan.algorithm
         config = self.config
         self.goal = self.toolbox.environment.threshold if config.goal is None else config.goal
-        self.keeper = Keeper(
-            self.toolbox, self.algorithm, self.goal if config.stop_when_solved else None
-        )
+        # One good policy does not finish a set, unless the user has named it as the goal.
+        self._makes_set = isinstance(self.algorithm, SetAlgorithm)
+        stops = config.stop_when_solved and not (self._makes_set and config.goal is None)
+        self.keeper = Keeper(self.toolbox, self.algorithm, self.goal if stops else None)
         self._stops = [*_stops_for(config), self.keeper.stop()]
         self._callbacks = as_callbacks(own.get("callbacks"))
         self._out = directory
@@ -138,7 +141,9 @@ class Run:
                 else []
             )
             spent = time.perf_counter() - self._began + (earlier[-1]["seconds"] if earlier else 0)
-            self._timekeeper = Timekeeper(self.toolbox, config, config.stop_seconds, spent)
+            self._timekeeper = Timekeeper(
+                self.toolbox, config, config.stop_seconds, spent, self._makes_set
+            )
             self._timekeeper.begin(has_generation=directory.checkpoint.exists())
             callbacks.append(self._timekeeper)
         controls = Controls(stop=self._stops, callbacks=callbacks, checkpoint=directory.checkpoint)
@@ -147,11 +152,8 @@ class Run:
         if loop.logbook.interrupted:  # In a notebook, the loop returns instead of raising.
             raise KeyboardInterrupt
 
-    def _conclude(self, loop: Loop, say: Callable[[str], object]) -> Summary:
-        from deap_policy.reports.plots import new_axes, plot_logbook, save_plot
-
+    def _choose_one(self, loop: Loop, say: Callable[[str], object]) -> Outcome:
         config, directory, keeper, logbook = self.config, self.directory, self.keeper, loop.logbook
-        save_logbook(logbook, directory.logbook)
         say(
             f"Validating the last generation's best, on {config.validation_episodes} episodes each."
         )
@@ -170,13 +172,52 @@ class Run:
         say("Testing the winner in the real environment.")
         if self._timekeeper:
             self._timekeeper.begin_test()
-        test = self.toolbox.test(best, config.test_episodes or 1)
+        return Outcome(best, keeper.score, self.toolbox.test(best, config.test_episodes or 1))
+
+    def _choose_set(
+        self, algorithm: SetAlgorithm, loop: Loop, say: Callable[[str], object]
+    ) -> Outcome:
+        toolbox, directory, timekeeper = self.toolbox, self.directory, self._timekeeper
+
+        def episodes_for(policies: int, is_test: bool) -> int:
+            wanted = self.config.test_episodes if is_test else toolbox.evaluator.validation_episodes
+            return (
+                timekeeper.episodes_for(policies, wanted or 1, is_test)
+                if timekeeper
+                else wanted or 1
+            )
+
+        candidates = algorithm.candidates(loop.population)
+        if candidates and self.keeper.best is not None:
+            candidates.append(self.keeper.best)
+        directory.summary.unlink(missing_ok=True)
+        outcome = conclude_set(
+            toolbox, algorithm.arrangement(), candidates, episodes_for, directory, say
+        )
+        toolbox.policy(outcome.best).save(directory.policy)
+        return outcome
+
+    def _conclude(self, loop: Loop, say: Callable[[str], object]) -> Summary:
+        from deap_policy.reports.plots import new_axes, plot_logbook, save_plot
+        from deap_policy.reports.set_plots import save_set_plot
+
+        config, directory, logbook = self.config, self.directory, loop.logbook
+        save_logbook(logbook, directory.logbook)
+        if isinstance(self.algorithm, SetAlgorithm):
+            _, validation, test, members = self._choose_set(self.algorithm, loop, say)
+        else:
+            _, validation, test, members = self._choose_one(loop, say)
         ax = plot_logbook(
             logbook, new_axes(), goal=self.goal if logbook.goal is None else logbook.goal
         )
         ax.set_title(f"{config.env}: {config.algorithm}, seed {config.seed}", parse_math=False)
         save_plot(ax, directory.plot)
-        summary = self._summary(logbook, keeper.score, test)
+        summary = self._summary(logbook, validation, test)
+        if test.objectives:
+            summary["test"]["objectives"] = list(test.objectives)
+        if members:
+            summary["set"] = members
+            save_set_plot(directory.path, ax.get_title(), directory.set_plot)
         write_summary(directory.summary, summary)
         say(closing_line(logbook, bool(summary["solved"])))
         outcome = (
@@ -184,7 +225,9 @@ class Run:
             if self.goal is None
             else f" The goal of {self.goal:g} is {'' if summary['solved'] else 'not '}met."
         )
-        say(f"Test score: {test}.{outcome}")
+        if members:
+            say(describe_set(members))
+        say(f"Test score{' of the best' if members else ''}: {test}.{outcome}")
         say(f"Saved the policy, Logbook, plot and summary in {directory.path}")
         return summary
 

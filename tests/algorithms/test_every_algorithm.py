@@ -60,7 +60,10 @@ def test_logs_raw_returns_and_every_step(run):
     population, logbook = run(toolbox, 2, verbose=False)
     returns = set(np.concatenate([batch.returns.mean(1) for batch in batches]))
     scores = [each.fitness.values[0] for each in population]
-    assert set(scores) <= returns
+    if "qd_score" in logbook[-1]:  # An elite's score is the mean of all its scorings.
+        assert min(returns) <= min(scores) <= max(scores) <= max(returns)
+    else:
+        assert set(scores) <= returns
     assert logbook[-1]["avg"] == pytest.approx(np.mean(scores))
     assert logbook[-1]["steps"] == sum(batch.steps.sum() for batch in batches)
     assert logbook.select("gen") == [0, 1, 2]
