@@ -1,6 +1,7 @@
 """Makes the episode's seed decide every random number that an environment draws."""
 
 import random
+import sys
 import threading
 import zlib
 from collections.abc import Iterator
@@ -59,7 +60,11 @@ def entropy_from_random() -> Iterator[None]:
 
 
 def _entropy(bits: int) -> int:
-    return (random.getrandbits if threading.get_ident() in _borrowers else _SYSTEM_ENTROPY)(bits)
+    # The copy of a generator is first given a seed, which it never uses.
+    is_copy = sys._getframe(1).f_globals.get("__name__") == "numpy.random._pickle"
+    if is_copy or threading.get_ident() not in _borrowers:
+        return _SYSTEM_ENTROPY(bits)
+    return random.getrandbits(bits)
 
 
 class Reseeding(gym.Wrapper[Observation, Action, Observation, Action]):

@@ -19,7 +19,6 @@ from deap_policy.policies.actions import ActionDecoder
 from deap_policy.policies.observations import Misfit, reader_for, shown
 from deap_policy.policies.spaces import Action, Observation
 from deap_policy.support.errors import EpisodeError, UsageError
-from deap_policy.support.seeding import globals_kept
 
 # A trial stops at any of these pairs of steps and seconds, so a slow simulator takes few steps.
 _ENOUGH = ((2, 0.15), (128, 0.01))
@@ -104,8 +103,7 @@ class RandomActions:
     """Draws actions, among those that any mask allows."""
 
     def __init__(self, environment: Environment, seed: int) -> None:
-        with globals_kept():  # Copying a generator draws a seed.
-            self._space = copy.deepcopy(environment.action_space)
+        self._space = copy.deepcopy(environment.action_space)
         self._space.seed(seed)
         self._decoder = ActionDecoder(self._space, "clip") if environment.action_mask else None
 

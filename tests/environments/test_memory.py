@@ -1,3 +1,4 @@
+import copy
 import itertools
 import random
 import time
@@ -282,6 +283,14 @@ def test_generators_that_reset_forgets_follow_the_seed(env):
     backwards = toolboxes[1].rollout(population, range(8, -1, -1)).returns[0]
     assert len(set(forwards)) == 9
     assert (forwards == backwards[::-1]).all()
+
+
+def test_copying_a_generator_is_no_draw_from_the_global_ones():
+    class LookingAhead(Slider):
+        def reward(self):
+            return copy.deepcopy(self.np_random).random()
+
+    assert task_for(LookingAhead).habits.independent
 
 
 def test_an_environment_that_cannot_repeat_is_reported():
