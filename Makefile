@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run install test bench
+.PHONY: run install test docs bench
 
 run: .venv/core
 	$(BIN)/python experiments/cartpole.py
@@ -15,6 +15,9 @@ test: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses 2
+
+docs: .venv/dev
+	$(BIN)/mkdocs build --strict
 
 # The peers need an older Gymnasium, so they get an environment of their own.
 bench: .venv/dev .venv-peers/installed

@@ -1,13 +1,15 @@
 import re
+from pathlib import Path
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
 import deap_policy as dp
-from tests.helpers import ROOT
+from deap_policy.algorithms.choice import settings_of
+from tests.helpers import ROOT, python
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def execute(notebook):
@@ -50,14 +52,21 @@ print("kept", len(logbook), all(each.fitness.valid for each in population))
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_examples_run_and_links_lead_somewhere(page):
-    text, names = page.read_text(), {}
+    text, names = page.read_text(), {"__name__": "example"}
     for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(example, names)
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link
 
 
-def test_every_public_name_has_a_docstring_and_a_place_in_the_docs():
-    text = "".join(page.read_text() for page in PAGES)
+def test_the_site_builds_strictly_with_every_public_name_and_setting():
+    result = python(
+        "-m", "mkdocs", "build", "--strict", "--site-dir", Path("site").absolute(), cwd=ROOT
+    )
+    assert result.returncode == 0, result.stderr
+    names, settings = (
+        Path(f"site/{page}/index.html").read_text() for page in ("reference", "settings")
+    )
     assert [name for name in dp.__all__ if not getattr(dp, name).__doc__] == []
-    assert [name for name in dp.__all__ if not re.search(rf"(`|dp\.){name}\b", text)] == []
+    assert [name for name in dp.__all__ if f'.{name}"' not in names] == []
+    assert [name for name in [*dp.Config().flat(), *settings_of()] if name not in settings] == []

@@ -1,5 +1,7 @@
 """Checkpoints of earlier formats, brought into today's form."""
 
+import math
+
 from deap_policy.support.states import State, as_object
 
 _LOOPS = {
@@ -9,6 +11,7 @@ _LOOPS = {
     "eaDifferential": "differential",
     "eaRandomSearch": "random",
 }
+_FORMER_LIMIT = 1000
 _RENAMED = {"scale": "difference_scale", "crossover": "crossover_rate"}
 _NOW_STATE = ("loop", "engine", "schedule", "stateful parts", "novelty")
 
@@ -47,9 +50,12 @@ def _from_format_1(data: dict[str, State]) -> dict[str, State]:
             "statistics": {name: evaluator[name] for name in ("scaling", "_observed", "_moments")},
             "engine": then.get("engine"),
             "batches": 0,
+            "limit": then.get("max_steps", math.inf),
         }
         if "engine" in then:  # It is one of our toolboxes, whose slots drew from `random`.
             parts["streams"] = {"seed": evaluator["_seed"], "_loops": 1, "generator": None}
+    if settings.get("max_steps") == _FORMER_LIMIT:  # It may have been the default, which has grown.
+        del settings["max_steps"]
     if "wrappers and arguments" in settings:  # A limit is compared by its number.
         listed = settings.pop("wrappers and arguments")
         settings["arguments"] = [each for each in listed if "=" in each]

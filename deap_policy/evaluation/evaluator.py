@@ -297,6 +297,7 @@ class Evaluator(Part):
             "seeds": self.training_seeds.state_dict(),
             "statistics": self.statistics.state_dict(),
             "engine": self.engine.name,
+            "limit": self.players.recorded_limit,
         }
 
     def load_state_dict(self, state: dict[str, State]) -> None:
@@ -304,6 +305,7 @@ class Evaluator(Part):
         self.steps, self._batches = state["steps"], state["batches"]
         self.training_seeds.load_state_dict(state["seeds"])
         self.statistics.load_state_dict(state["statistics"])
+        self.players.recorded_limit = state["limit"]
         if state["engine"] not in (None, self.engine.name):
             self.players.fall_back("the run has been played there so far")
 

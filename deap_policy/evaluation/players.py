@@ -1,5 +1,6 @@
 """The engine that trains, and the real environment that has the last word."""
 
+import math
 import warnings
 from dataclasses import replace
 
@@ -27,6 +28,7 @@ class Players:
     Attributes:
         task: What is played.
         engine: The engine of training and validation, on its workers.
+        recorded_limit: Where a stored run cut the episodes that it trained and validated on.
         deadline: When to stop starting episodes, if ever.
         obstacle: What keeps a faster engine out, if anything does.
     """
@@ -34,6 +36,7 @@ class Players:
     def __init__(self, task: Task, wanted: str, pool: Pool, timeout: float | None) -> None:
         is_local = isinstance(pool, LocalProcesses)
         self.task = replace(task, threads=pool.count if is_local else 1)
+        self.recorded_limit = math.inf
         self.pool, self._timeout = pool, timeout
         self.deadline = Deadline(
             pool.count, flatdim(task.blueprint.observation_space), self.usual_steps
@@ -65,6 +68,8 @@ class Players:
 
     def play(self, job: Job, is_real: bool) -> Rollout:
         """Play a job, in the real environment if it must be, as far as there is time."""
+        if not is_real and self.recorded_limit < job.max_steps:
+            job = replace(job, max_steps=self.recorded_limit)
         play = self._play_really if is_real else self.engine.play
         return self.deadline.play(play, job, is_real or self.is_real)
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from inspect import signature
 from pathlib import Path
 
-from deap_policy.algorithms.checkpoints import read_checkpoint
 from deap_policy.algorithms.choice import as_algorithm
 from deap_policy.algorithms.interface import Algorithm, Profile
 from deap_policy.algorithms.registry import BUILT_IN
@@ -60,10 +59,6 @@ def make_plan(config: Config, directory: RunDirectory | None, own: Mapping[str, 
     if config.algorithm is not None:
         as_algorithm(config.algorithm).changed(**config.settings)  # Checks them before any work.
     toolbox = _toolbox_for(config, own)
-    if directory and directory.checkpoint.exists() and toolbox.environment.has_default_limit:
-        limit = read_checkpoint(directory.checkpoint)["settings"]["max_steps"]
-        if limit != toolbox.environment.max_steps:  # The run began under another default.
-            toolbox = _toolbox_for(replace(config, max_steps=limit), own)
     profile = _profile_of(toolbox)
     episodes = None
     if config.stop_seconds is not None:
