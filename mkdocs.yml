@@ -22,6 +22,7 @@ nav:
       - own-operator.md
       - own-algorithm.md
       - environments.md
+      - networks.md
       - engines.md
       - pixels.md
       - runs.md

@@ -30,7 +30,11 @@ def _names() -> Iterator[str]:
             places[part].append(f"deap_policy.{line.module}.{line.names[0].name}")
     for part, names in places.items():
         yield f"\n## {part}\n"
-        yield from (f"::: {name}\n" for name in names)
+        for name in names:
+            if "deap_types" in name:  # DEAP's own class, to which we add only types.
+                yield f'<h3 id="{name}">Logbook</h3>\n\n`deap.tools.Logbook`, for annotations.\n'
+            else:
+                yield f"::: {name}\n"
 
 
 def _settings() -> Iterator[str]:
