@@ -113,7 +113,7 @@ def resolve(
         )
     wraps = [find_wrapper(each) if isinstance(each, str) else each for each in wrappers]
     changing = [each for each in wrappers if not only_watches(each)]
-    names = [name for each in changing if (name := wrapper_name(each))]
+    names = list(filter(None, map(wrapper_name, changing)))
     kwargs, default_steps = dict(kwargs or {}), DEFAULT_MAX_STEPS
     source: registration.EnvSpec | Callable[..., Env]
     if isinstance(env, str):
