@@ -55,9 +55,9 @@ class Derived:
         }
         self.cost = optimise.cost(nodes)
         self.lanes = LANES if self.cost < _SLOW_STEP * 2 else _SLOW_LANES
-        self.draws = any(node.op == "call" and not node.detail.cost for node in step.effects)
-        is_global = (not path.startswith("self") and path.endswith("bits@") for path, _ in row_of)
-        self.draws_globally = any(is_global)
+        streams = [path for path, _ in row_of if path.endswith(".bits@")]
+        self.draws = bool(streams)
+        self.draws_globally = any(not path.startswith("self") for path in streams)
         self.names = _names(row_of)
         actions = {(ACTION, index): first_action + index for index in range(walk.actions)}
         width = min(WIDTH // 2, self.lanes)

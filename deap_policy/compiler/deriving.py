@@ -100,9 +100,10 @@ class _Derivation:
         self.reset(later, 1, None)
         actions = copy.deepcopy(self.actions)
         actions.seed(0)
-        for _ in range(_SAMPLED_STEPS):
-            if any(later.step(actions.sample())[2:4]):
-                break
+        with contextlib.suppress(Exception):  # It may refuse an action that its mask forbids.
+            for _ in range(_SAMPLED_STEPS):
+                if any(later.step(actions.sample())[2:4]):
+                    break
         for env in (start, later):
             self.state.take_real(env, Visit(is_real=True))
 

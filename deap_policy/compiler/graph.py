@@ -80,6 +80,13 @@ class Node:
             return apply("div", self, other, bounds=(self.low / other.low, self.high / other.low))
         return apply("div", self, other)
 
+    # NumPy begins a sum of objects with 0, and a product with 1.
+    def __radd__(self, other: float) -> "Node":
+        return self + other if other else self
+
+    def __rmul__(self, other: float) -> "Node":
+        return self * other
+
     def __neg__(self) -> "Node":
         return apply("neg", self, bounds=(-self.high, -self.low))
 

@@ -11,5 +11,6 @@ from deap_policy.compiler.library import (  # noqa: F401
     containers,
     data_frames,
     generators,
+    mujoco_physics,
     python,
 )

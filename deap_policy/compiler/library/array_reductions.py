@@ -184,7 +184,7 @@ def _product(real: Value, *operands: Value, **keywords: Value) -> Value:
     return spread(run, *[by_value(dense(to_array(o))) for o in operands[len(texts) :]])
 
 
-for _function in (np.dot, np.matmul, np.inner, np.outer, np.kron, np.tensordot):
+for _function in (np.dot, np.matmul, np.inner, np.outer, np.kron, np.tensordot, np.einsum):
     rule(_function)(partial(_product, _function))
 rule(np.ndarray.dot)(partial(_product, np.dot))
 

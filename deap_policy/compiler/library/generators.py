@@ -50,14 +50,14 @@ class Stream(NamedTuple):
             )
         return copy.ctypes.data, copy
 
-    def open(self, owner: Value) -> tuple[Handle, Callable[[Node], None]]:
+    def open(self, owner: Value, source: Node) -> tuple[Handle, Callable[[], None]]:
         """Return a lane's bit generator."""
         handle = Handle(dict)
 
         def bits(kept: dict[object, Value]) -> Value:
             return kept[handle] if handle in kept else kept.setdefault(handle, self.kind(0))
 
-        def fill(source: Node) -> None:
+        def fill() -> None:
             offset = 0
             for part, (_, size) in enumerate(self.spans(self.kind(0))):
                 target = slot(lambda kept, part=part: self.spans(bits(kept))[part][0])  # type: ignore[misc]
@@ -83,7 +83,7 @@ def _draw(bits: Handle, name: str, signature: str, *args: Value) -> Value:
     nodes = [as_symbol(arg).node for arg in args]
     if signature.endswith("p") and len(signature) > 2:
         nodes.append(slot(_scratch))
-    node = call_c(CFunction(address, signature), bits.address, *nodes)
+    node = call_c(CFunction.at(address, signature), bits.address, *nodes)
     return typed(within(node, 0, 2**53), int) if signature[0] == "l" else typed(node, float)
 
 
@@ -437,11 +437,13 @@ def _spare(generator: np.random.RandomState) -> float | None:
     return state["gauss"] if state["has_gauss"] else None
 
 
-ADAPTORS["numpy", "Generator"] = Adaptor(_Generator, {"bits": lambda g: _stream(g.bit_generator)})
-ADAPTORS["numpy", "RandomState"] = Adaptor(
-    _RandomState, {"bits": lambda g: _stream(g._bit_generator), "spare": _spare}
-)
-ADAPTORS["random", "Random"] = Adaptor(
-    _Random,
-    {"bits": lambda g: Foreign(Stream(np.random.MT19937), g), "gauss_next": lambda g: g.gauss_next},
-)
+def _twister(generator: random.Random) -> Foreign:
+    return Foreign(Stream(np.random.MT19937), generator)
+
+
+_NEW = {"bits": lambda generator: _stream(generator.bit_generator)}
+_OLD = {"bits": lambda generator: _stream(generator._bit_generator), "spare": _spare}
+_PYTHONS = {"bits": _twister, "gauss_next": lambda generator: generator.gauss_next}
+ADAPTORS["numpy", "Generator"] = Adaptor(_Generator, _NEW, changes=True)
+ADAPTORS["numpy", "RandomState"] = Adaptor(_RandomState, _OLD, changes=True)
+ADAPTORS["random", "Random"] = Adaptor(_Random, _PYTHONS, changes=True)

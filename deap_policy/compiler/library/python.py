@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from functools import partial, reduce
 
 import numpy as np
+from gymnasium.wrappers import PassiveEnvChecker
 
 from deap_policy.compiler.graph import FALSE, TRUE, ZERO, Node, all_of, any_of, as_number, rounded
 from deap_policy.compiler.walk import lists
@@ -419,3 +420,8 @@ def _field_names(value: Value) -> tuple[str, ...]:
 @rule()
 def _flat_copy(value: Value) -> Value:
     return refuse("dataclasses are nested") if isinstance(value, Object) else _deep_copy(value)
+
+
+@rule(PassiveEnvChecker.step, walked=True, pure=False)
+def _unchecked_step(checker: Value, action: Value) -> Value:
+    return checker.env.step(action)

@@ -6,7 +6,13 @@ adaptor. That gives it attributes that the state can hold, and methods that are 
 
 from collections.abc import Callable, Hashable, Mapping
 from functools import cache
-from types import FunctionType, MemberDescriptorType, SimpleNamespace
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    MemberDescriptorType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import NamedTuple, Protocol
 
 from deap_policy.compiler.graph import Node
@@ -32,8 +38,11 @@ class Memory(Protocol):
     def snapshot(self, owner: Value) -> tuple[int, object]:
         """Return the address of a copy of a real object's memory, and what keeps that alive."""
 
-    def open(self, owner: Value) -> tuple[Handle, Callable[[Node], None]]:
-        """Return a lane's memory, and what fills it from a snapshot unless that address is 0."""
+    def open(self, owner: Value, snapshot: Node) -> tuple[Handle, Callable[[], None] | None]:
+        """Return a lane's memory, and what fills it from the snapshot unless that address is 0.
+
+        Memory that no step changes needs no filling, as the lane reads the snapshot itself.
+        """
 
 
 class Foreign(NamedTuple):
@@ -44,10 +53,19 @@ class Foreign(NamedTuple):
 
 
 class Adaptor(NamedTuple):
-    """A class with the methods to walk, and how to read each attribute from a real object."""
+    """How to walk the objects of one class.
+
+    Attributes:
+        methods: A class whose methods are walked in place of theirs.
+        attributes: How to read each attribute from a real object.
+        changes: Whether those methods change the object.
+        others: Reads any other attribute, by name.
+    """
 
     methods: type
     attributes: Mapping[str, Callable[[Value], Value]]
+    changes: bool = False
+    others: Callable[[Value, str], Value] = lambda real, name: ABSENT
 
 
 class Namespace:
@@ -65,6 +83,8 @@ ADAPTORS: dict[Hashable, Adaptor] = {}
 def package_of(thing: Value) -> str:
     """Return the top package that a class or function comes from."""
     owner = getattr(thing, "__objclass__", thing)
+    if isinstance(thing, BuiltinFunctionType) and not isinstance(thing.__self__, ModuleType | None):
+        owner = thing.__self__ if isinstance(thing.__self__, type) else type(thing.__self__)
     module = getattr(owner, "__module__", None) or type(thing).__module__
     return str(module).partition(".")[0]
 
@@ -92,7 +112,11 @@ def real_attribute(real: Value, name: str) -> Value:
     if cls is Namespace:
         return real.variables.get(name, ABSENT)
     if adaptor := adaptor_of(cls):
-        return adaptor.attributes[name](real) if name in adaptor.attributes else ABSENT
+        return (
+            adaptor.attributes[name](real)
+            if name in adaptor.attributes
+            else adaptor.others(real, name)
+        )
     if isinstance(getattr(cls, name, None), MemberDescriptorType):
         return getattr(real, name, ABSENT)
     return real.__dict__.get(name, ABSENT) if cls.__dictoffset__ else ABSENT

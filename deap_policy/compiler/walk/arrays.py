@@ -237,6 +237,8 @@ def converted(value: Value, kind: Kind) -> np.ndarray:
 def assign(array: Array, nodes: np.ndarray, when: Node = TRUE) -> None:
     """Write nodes of the array's class and shape into it, in the lanes where the flag holds."""
     buffer, shift = array.buffer, array.shift
+    if buffer.is_locked:
+        refuse("the step writes to an array of a model or a data frame")
     if buffer.size > MOST_CELLS and not buffer.store:
         if buffer.origin:
             buffer.origin.note_write()

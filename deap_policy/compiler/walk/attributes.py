@@ -138,7 +138,7 @@ def set_attribute(target: Value, name: str, value: Value) -> None:
     elif isinstance(target, Unknown):
         if target.is_entangled:
             refuse(target)
-    elif not isinstance(target, Object) or adaptor_of(target.type):
+    elif not isinstance(target, Object) or not _is_settable(target.type, name):
         refuse(f"an attribute of a {type_of(target).__name__} is set")
     elif setter := method_of(target, "__setattr__"):
         call(setter, (name, value))
@@ -161,6 +161,11 @@ def set_plainly(target: Object, name: str, value: Value) -> None:
 def set_own(target: Holder, name: Value, value: Value) -> None:
     """Set one entry of a holder whose content is a dict."""
     write(target, {**read(target), name: value})
+
+
+def _is_settable(cls: type, name: str) -> bool:
+    adaptor = adaptor_of(cls)
+    return not adaptor or (adaptor.changes and name in adaptor.attributes)
 
 
 def _of_class(cls: type, name: str, after: type | None = None) -> Value:

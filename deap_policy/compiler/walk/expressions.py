@@ -256,13 +256,16 @@ def _comprehension(node: Comprehension, outer: Frame) -> Value:
     """Work a comprehension out at once, even a generator: its user must mind any effects."""
     element = ast.Tuple([node.key, node.value]) if isinstance(node, ast.DictComp) else node.elt
 
+    def inner() -> Frame:
+        frame = new_frame(outer.scope, outer, {})
+        frame.first_argument = outer.first_argument
+        return frame
+
     def produce(iterable: Value) -> Value:
         if isinstance(iterable, Unknown):
             return Unknown(iterable.reason)
         found: list[tuple[Node, Value]] = []
-        frame = new_frame(outer.scope, outer, {})
-        frame.first_argument = outer.first_argument
-        _, has_effects = effects_of(lambda: loop(iterable, node.generators, TRUE, frame, found))
+        _, has_effects = effects_of(lambda: loop(iterable, node.generators, TRUE, inner(), found))
         if isinstance(node, ast.GeneratorExp):
             return Iterated(lambda: iter(found), has_effects)
         kind = {ast.ListComp: list, ast.SetComp: set, ast.DictComp: dict}[type(node)]

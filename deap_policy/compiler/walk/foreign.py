@@ -5,13 +5,13 @@ from functools import cache
 from typing import NamedTuple
 
 from deap_policy.compiler import graph
-from deap_policy.compiler.graph import TRUE, Node, Operand, as_node, as_number
+from deap_policy.compiler.graph import TRUE, Node, Operand, Resource, as_node, as_number
 from deap_policy.compiler.walk.values import Value
 from deap_policy.compiler.walk.world import now
 
 
 class CFunction(NamedTuple):
-    """A C function, and the resource of its address.
+    """A C function.
 
     Attributes:
         address: Where it is.
@@ -20,13 +20,15 @@ class CFunction(NamedTuple):
         cost: The seconds that it takes, roughly.
     """
 
-    address: int
+    address: Resource
     signature: str
     cost: float = 0.0
 
-    def __call__(self, _: object) -> int:
-        """Return the address, which is the same for all lanes."""
-        return self.address
+    @classmethod
+    @cache
+    def at(cls, address: int, signature: str) -> "CFunction":
+        """Return the function that all lanes find at one address."""
+        return cls(lambda _: address, signature)
 
 
 def address_of(function: Value) -> int:
@@ -44,8 +46,8 @@ def call_c(function: CFunction, *args: Operand, when: Node = TRUE) -> Node:
     """Call a function in the lanes on this path, and return its result."""
     nodes = [as_number(as_node(arg)) for arg in args]
     return graph.effect(
-        "call", now.path.guard & when, graph.slot(function), *nodes, detail=function
+        "call", now.path.guard & when, graph.slot(function.address), *nodes, detail=function
     )
 
 
-COPY = CFunction(address_of(ctypes.memmove), "vppl")
+COPY = CFunction.at(address_of(ctypes.memmove), "vppl")

@@ -16,7 +16,7 @@ from deap_policy.compiler.graph import (
     within,
 )
 from deap_policy.compiler.walk import lists
-from deap_policy.compiler.walk.adaptors import Foreign, real_attribute
+from deap_policy.compiler.walk.adaptors import Foreign, adaptor_of, real_attribute
 from deap_policy.compiler.walk.merging import exactly, merge
 from deap_policy.compiler.walk.numbers import bounds_of, is_whole
 from deap_policy.compiler.walk.reals import (
@@ -155,6 +155,7 @@ class Arrays:
         self.place, self.shape, self.dtype = place, shape, dtype
         self.first: np.ndarray | None = None
         self.varies, self.is_copied = False, math.prod(shape) <= MOST_COPIED
+        self.is_locked = False
         self._table: Array | None = None
 
     def take(self, value: Value, path: str, visit: Visit, when: Node) -> None:
@@ -162,6 +163,9 @@ class Arrays:
         if value is self._table and is_untouched(value.buffer):
             visit.put(f"{path}@", value.buffer.address, when)
             return
+        self.is_locked |= (
+            isinstance(value, np.ndarray) and visit.is_real and not value.flags.writeable
+        )
         if not self.varies and not (visit.is_quick or self._is_first(value)):
             self.place.widen(visit)
             self.varies = True
@@ -187,7 +191,7 @@ class Arrays:
             array = new_array(nodes, self.dtype)
         else:
             array = self._table = table(variable(f"{path}@", 0), self.dtype, self.shape)
-        _placed(array.buffer, self.place)
+        _placed(array.buffer, self.place).is_locked = self.is_locked
         return array
 
     def _is_first(self, value: Value) -> bool:
@@ -344,6 +348,7 @@ class Objects:
         self.place, self.kind = place, kind
         self.parts: dict[str, Place] = {}
         self.wanted: dict[str, None] = {}
+        place.is_written |= (adaptor := adaptor_of(kind)) is not None and adaptor.changes
         self._samples: list[tuple[Value, str, Visit]] = []
 
     def take(self, value: Value, path: str, visit: Visit, when: Node) -> None:
@@ -384,15 +389,15 @@ class Memories:
     """Foreign memory. A variable holds the address of a snapshot until the lane has copied that."""
 
     def __init__(self, place: Place, foreign: Foreign) -> None:
-        self.place, self.foreign = place, foreign
-        place.is_written = True
+        self.place, self.foreign, self.is_copied = place, foreign, False
 
     def take(self, value: Value, path: str, visit: Visit, when: Node) -> None:
         """Take a snapshot of real memory."""
         if isinstance(value, Handle):
             if value.origin is not self.place:
                 refuse(f"{shown(path)} is replaced during a step")
-            visit.put(f"{path}@", ZERO, TRUE)
+            if self.is_copied:
+                visit.put(f"{path}@", ZERO, TRUE)
         elif visit.is_strict and not visit.is_quick:
             address, memory = value.sort.snapshot(value.owner)
             visit.memory.append(memory)
@@ -400,10 +405,10 @@ class Memories:
 
     def load(self, path: str) -> Value:
         """Return the lane's memory."""
-        handle, fill = self.foreign.sort.open(self.foreign.owner)
-        handle.real = self.foreign
-        state = self.place.state
-        state.setups.append(lambda: fill(state.variable(f"{path}@", 0)))
+        state, (sort, owner) = self.place.state, self.foreign
+        handle, fill = sort.open(owner, state.variable(f"{path}@", 0))
+        handle.real, self.is_copied = self.foreign, fill is not None
+        state.setups += [fill] if fill else []
         return _placed(handle, self.place)
 
 

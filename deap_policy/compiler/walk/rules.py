@@ -83,6 +83,8 @@ def is_library(function: Value) -> bool:
 def call_library(function: Value, args: Sequence[Value], keywords: Keywords) -> Value:
     """Walk a call to a function that is not walked itself."""
     found, name = rule_for(function), getattr(function, "__name__", type(function).__name__)
+    if not type(function).__hash__:
+        refuse(f"{name} is not compiled")
     if keywords.get("out") is not None:
         return _into(keywords["out"], function, args, keywords)
     if found and not found.is_pure:

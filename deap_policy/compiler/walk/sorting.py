@@ -60,9 +60,9 @@ def sort_of(place: Place, value: Value, is_real: bool) -> Sort:
             return _unknown(f"{shown(place.name)} is a view that a loop makes", True)
         return _same(id(value), value)
     if isinstance(value, Handle):
-        return sort_of(place, value.real, True)._replace(content=value, memory=value)
+        return sort_of(place, value.real, True)._replace(content=value)
     if isinstance(value, Foreign):
-        return Sort(value.sort, lambda: forms.Memories(place, value), value, value.owner)
+        return Sort(value.sort, lambda: forms.Memories(place, value), value)
     if isinstance(value, Code):
         return _same((value.function.__code__, id(value.function.__globals__)), value)
     if isinstance(value, FunctionType | MethodType | BuiltinFunctionType | functools.partial):
@@ -124,10 +124,15 @@ def _taken_apart(value: Value) -> Value:
 def _of_array(place: Place, value: Value) -> Sort:
     if isinstance(value, Array):
         dtype, memory, size = value.buffer.dtype, value.buffer, value.offsets.size
+        is_foreign = bool(value.buffer.store)
     else:
         dtype, memory, size = value.dtype, value, value.size
         while isinstance(memory.base, np.ndarray):
             memory = memory.base
+        is_foreign = memory.base is not None and value.flags.writeable
+        is_foreign &= not isinstance(memory.base, bytes)  # As pickle leaves it.
+    if is_foreign:
+        return _unknown(f"{shown(place.name)} is a view of a simulator's memory", True)
     key: object = (np.ndarray, value.shape, dtype)
     if size > MOST_CELLS:
         key = ReadOnly(key)

@@ -148,6 +148,7 @@ class Buffer(Holder):
 
     dtype: np.dtype
     size: int
+    is_locked = False
     address: Node | None = None
     store: Callable[[Node, Node, Node], None] | None = None
 
