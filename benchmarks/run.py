@@ -5,7 +5,7 @@ import importlib
 import os
 import tempfile
 
-SUITES = ("pendulum", "rollouts", "generations", "startup", "simulators", "atari", "growth")
+SUITES = ("pendulum", "rollouts", "generations", "startup", "simulators", "atari", "growth", "sets")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -4,6 +4,7 @@ import heapq
 import math
 from collections.abc import Sequence
 from dataclasses import astuple
+from operator import attrgetter
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -14,6 +15,8 @@ from deap_policy.support.states import State
 from deap_policy.weights import Individual
 
 _NOISE_MEMORY = 0.9
+_ERRORS_OF_DOUBT = 2
+_QUALITY = attrgetter("quality")
 
 
 class Entry(NamedTuple):
@@ -27,7 +30,8 @@ class Entry(NamedTuple):
 class Archive:
     """Holds the best few individuals of each cell, and never changes one in place.
 
-    The first of a cell is its elite. The others take over if it proves to have been lucky.
+    The first of a cell is its elite. The others have yet to prove a higher score, or take over if
+    the elite turns out to have been lucky.
 
     Attributes:
         grid: The cells.
@@ -73,15 +77,17 @@ class Archive:
         return gains
 
     def least_known(self, count: int) -> list[tuple[int, Entry]]:
-        """Return the cells whose elites have been scored least often, with those elites."""
-        elites = ((cell, entries[0]) for cell, entries in self._cells.items())
-        return heapq.nsmallest(count, elites, key=lambda pair: pair[1].scorings)
+        """Return, with their cells, the least often scored of those who score best in a cell."""
+        if not count:
+            return []
+        claims = [(cell, max(each, key=_QUALITY)) for cell, each in self._cells.items()]
+        return heapq.nsmallest(count, claims, key=lambda claim: claim[1].scorings)
 
     def revise(self, known: Sequence[tuple[int, Entry]], twins: Sequence[Individual]) -> None:
         """Replace what `least_known` gave by newly scored clones, wherever they now belong."""
         revised, variances = [], []
         for (cell, old), twin in zip(known, twins, strict=True):
-            del self._cells[cell][0]
+            self._cells[cell] = [entry for entry in self._cells[cell] if entry is not old]
             if not self._cells[cell]:
                 del self._cells[cell]
             share, surprise = 1 / (old.scorings + 1), twin.fitness.wvalues[0] - old.quality
@@ -144,8 +150,8 @@ class Archive:
             del entries[self.depth :]
 
     def _cautious(self, entry: Entry) -> float:
-        """Return the quality less its standard error, so that a proven score beats a lucky one."""
-        return entry.quality - self.noise / math.sqrt(entry.scorings)
+        """Return the quality less what luck may have added, so that a proven score wins."""
+        return entry.quality - _ERRORS_OF_DOUBT * self.noise / math.sqrt(entry.scorings)
 
 
 def behaviours_of(individuals: Sequence[Individual]) -> np.ndarray:
