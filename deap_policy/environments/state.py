@@ -4,7 +4,6 @@ import functools
 import operator
 import random
 import sys
-import sysconfig
 import zlib
 from collections import deque
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sized
@@ -19,6 +18,8 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from deap_policy.support.fingerprints import is_users
+
 Env = gym.Env[Any, Any]
 Value = Any  # Whatever an environment holds.
 
@@ -31,7 +32,6 @@ ABSENT = object()  # For `put`: no attribute or key at all.
 
 _DEEPEST, _MOST_ITEMS, _MOST_HASHED = 6, 32, 4096
 _UNREAD = {"env", "spec", "metadata", "_np_random_seed", "_cached_spec", "_saved_kwargs"}
-_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _STOCK = ("gymnasium", "ale_py", "deap_policy")
 _STANDARD = {*sys.stdlib_module_names, *_STOCK}
 
@@ -156,7 +156,7 @@ class _Reader:
     def read_shared(self) -> "_Reader":
         kinds: list[type] = [type(layer) for layer in self._layers]
         for layer in self._layers:  # A helper object may count in its class too.
-            kinds += [type(value) for value in vars(layer).values() if _is_users(type(value))]
+            kinds += [type(value) for value in vars(layer).values() if is_users(type(value))]
         for kind in dict.fromkeys(kinds):
             for name, look_up in _shared_places(kind).items():
                 with suppress(KeyError, ValueError):  # It has been deleted, or is not yet set.
@@ -234,7 +234,7 @@ class _Reader:
 
     def _can_see_into(self, value: Value) -> bool:
         kind = type(value)
-        is_known = kind is SimpleNamespace or _is_users(kind) or _package(kind) in self._packages
+        is_known = kind is SimpleNamespace or is_users(kind) or _package(kind) in self._packages
         return is_known and bool(kind.__dictoffset__)
 
 
@@ -258,19 +258,6 @@ def _package(kind: type | FunctionType) -> str:
     return str(kind.__module__).partition(".")[0]
 
 
-def _is_users(kind: type | FunctionType) -> bool:
-    """Say whether code comes from a script, a notebook or a project, and not from a library."""
-    return _is_users_module(str(getattr(kind, "__module__", "builtins")))
-
-
-@functools.cache
-def _is_users_module(name: str) -> bool:
-    if name.partition(".")[0] in _STANDARD:
-        return False
-    module = sys.modules.get(name)
-    return not str(module and vars(module).get("__file__")).startswith(_LIBRARIES)
-
-
 @functools.lru_cache(maxsize=256)
 def _shared_places(kind: type) -> dict[str, Callable[[], Value]]:
     """Return a way to look up each value that a class's code can reach without an instance."""
@@ -285,7 +272,7 @@ def _shared_places(kind: type) -> dict[str, Callable[[], Value]]:
             code = code.__func__ if isinstance(code, classmethod | staticmethod) else code
             if not isinstance(code, FunctionType | type):
                 places[name] = look_up
-            elif code not in seen and (code.__module__ in modules or _is_users(code)):
+            elif code not in seen and (code.__module__ in modules or is_users(code)):
                 seen.add(code)
                 if isinstance(code, type):
                     visit_class(code)

@@ -82,9 +82,14 @@ def fingerprints(label: str, value: object) -> dict[str, Fingerprint]:
     return found
 
 
-def is_users(definition: ModuleType | type) -> bool:
-    """Say whether a module or class is the user's own, and not a library's."""
-    name = definition.__name__ if isinstance(definition, ModuleType) else definition.__module__
+def is_users(definition: ModuleType | type | FunctionType) -> bool:
+    """Say whether code comes from a script, a notebook or a project, and not from a library."""
+    is_module = isinstance(definition, ModuleType)
+    return _is_users_module(definition.__name__ if is_module else str(definition.__module__))
+
+
+@functools.cache
+def _is_users_module(name: str) -> bool:
     if name.partition(".")[0] in (_PACKAGE, *sys.stdlib_module_names):
         return False
     return not str(getattr(sys.modules.get(name), "__file__", "")).startswith(_LIBRARIES)

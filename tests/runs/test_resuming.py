@@ -38,6 +38,7 @@ TINY = dp.Config(
 )
 
 TASK = """
+import time
 import gymnasium as gym
 import numpy as np
 
@@ -50,7 +51,8 @@ class Walk(gym.Env):
     observation_space, action_space = gym.spaces.Box(-99, 99, (1,)), gym.spaces.Discrete(2)
 
     def __init__(self):
-        self.tolls = np.loadtxt("tolls.txt")
+        self.tolls, self.made = np.loadtxt("tolls.txt"), time.time()
+        self.rules = {"fine": float(np.loadtxt("fine.txt"))}
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -70,7 +72,8 @@ class Walk(gym.Env):
 """
 
 
-def train_task(source, generations, name="task.py", last_toll=1):
+def train_task(source, generations, name="task.py", last_toll=1, fine=1):
+    np.savetxt("fine.txt", [fine])
     np.savetxt("tolls.txt", [*range(299), last_toll])
     exec(compile(source, name, "exec"), names := {"__name__": Path(name).stem})
     config = replace(TINY, env="", max_steps=None, generations=generations, engine="gymnasium")
@@ -85,15 +88,21 @@ def train_task(source, generations, name="task.py", last_toll=1):
         ("5.0,", "6.0,", "BONUS"),
         ("x * x", "abs(x)", "cost"),
         ("np.arange(300.0))", "np.arange(300.0).clip(0, 250))", "PRICES"),
-        ("", "", "data"),
     ],
 )
 def test_an_edited_environment_is_refused_by_name(old, new, named):
     train_task(TASK, 1)
     before = {path: path.read_bytes() for path in Path("run").glob("[!.]*")}
     with pytest.raises(dp.UsageError, match=f"{named}.* has changed"):
-        train_task(TASK.replace(old, new), 2, last_toll=1 if old else 900)
+        train_task(TASK.replace(old, new), 2)
     assert {path: path.read_bytes() for path in Path("run").glob("[!.]*")} == before
+
+
+@pytest.mark.parametrize(("edit", "named"), [("last_toll", "tolls"), ("fine", "rules.fine")])
+def test_edited_data_that_no_episode_has_reached_is_refused_by_name(edit, named):
+    train_task(TASK, 1)
+    with pytest.raises(dp.UsageError, match=f"environment's {named} has changed"):
+        train_task(TASK, 2, **{edit: 9})
 
 
 def test_comments_names_a_move_and_rounding_are_no_reason_to_refuse():
