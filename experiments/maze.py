@@ -1,4 +1,4 @@
-"""Escape a deceptive maze by novelty search. Also the example of compiling your own dynamics.
+"""Escape a deceptive maze by novelty search. The maze is a plain class, and is compiled.
 
 +-----------------+
 | goal            |
@@ -11,17 +11,14 @@
 +-----------------+
 """
 
-import math
 from dataclasses import replace
-from typing import Any
 
 import gymnasium as gym
-import numba
 import numpy as np
 
 import deap_policy as dp
 
-Point = tuple[float, float]
+Info = dict[str, object]
 
 START, GOAL, GOAL_RADIUS, GOAL_REWARD = (0.1, 0.1), (0.1, 0.9), 0.05, 10.0
 SPEED = 0.03
@@ -34,24 +31,12 @@ WALLS = (
 )
 
 
-@numba.njit(forceinline=True)
 def is_free(x: float, y: float) -> bool:
     """Say whether a point is inside the square and outside the walls."""
-    free = (x >= 0) & (x <= 1) & (y >= 0) & (y <= 1)
     for left, bottom, right, top in WALLS:
-        free &= (x < left) | (x > right) | (y < bottom) | (y > top)
-    return free
-
-
-def step(state: Point, action: Point) -> tuple[Point, Point, float, bool]:
-    """Move, sliding along any wall in the way. Both engines run this one function."""
-    x, y = state
-    x += SPEED * action[0] * is_free(x + SPEED * action[0], y)
-    y += SPEED * action[1] * is_free(x, y + SPEED * action[1])
-    before = math.sqrt((state[0] - GOAL[0]) ** 2 + (state[1] - GOAL[1]) ** 2)
-    after = math.sqrt((x - GOAL[0]) ** 2 + (y - GOAL[1]) ** 2)
-    arrived = after < GOAL_RADIUS
-    return (x, y), (x, y), before - after + GOAL_REWARD * arrived, arrived
+        if left <= x <= right and bottom <= y <= top:
+            return False
+    return 0 <= x <= 1 and 0 <= y <= 1
 
 
 class Maze(gym.Env[np.ndarray, np.ndarray]):
@@ -61,19 +46,27 @@ class Maze(gym.Env[np.ndarray, np.ndarray]):
         self.observation_space = gym.spaces.Box(0, 1, (2,))
         self.action_space = gym.spaces.Box(-1, 1, (2,))
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, Any]:
+    def reset(self, *, seed: int | None = None, options: object = None) -> tuple[np.ndarray, Info]:
         """Start near `START`."""
         super().reset(seed=seed)
-        self.position = tuple(START + self.np_random.uniform(-0.005, 0.005, 2))
-        return np.array(self.position, np.float32), {}
+        self.position = START + self.np_random.uniform(-0.005, 0.005, 2)
+        return self.position.astype(np.float32), {}
 
-    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, Any]:
-        """Take one step."""
-        self.position, seen, reward, arrived = step(self.position, tuple(action.tolist()))
-        return np.array(seen, np.float32), reward, bool(arrived), False, {}
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, Info]:
+        """Move, sliding along any wall in the way."""
+        x, y = self.position
+        across, up = SPEED * float(action[0]), SPEED * float(action[1])
+        if is_free(x + across, y):
+            x += across
+        if is_free(x, y + up):
+            y += up
+        before = float(np.linalg.norm(self.position - GOAL))
+        self.position = np.array([x, y])
+        after = float(np.linalg.norm(self.position - GOAL))
+        arrived = after < GOAL_RADIUS
+        reward = before - after + GOAL_REWARD * arrived
+        return self.position.astype(np.float32), reward, arrived, False, {}
 
-
-DYNAMICS = dp.Dynamics(env=Maze, state=lambda env: env.position, step=step)
 
 NOVELTY = dp.Config(
     max_steps=300,
@@ -96,4 +89,4 @@ NOVELTY = dp.Config(
 PRESETS = {"novelty": NOVELTY, "reward": replace(NOVELTY, algorithm="deep-ga")}
 
 if __name__ == "__main__":
-    dp.run_experiment(PRESETS, __doc__, env=Maze, dynamics=DYNAMICS)
+    dp.run_experiment(PRESETS, __doc__, env=Maze)

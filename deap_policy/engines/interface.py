@@ -140,6 +140,7 @@ class Task:
         dynamics: The user's own compiled step, if there is one.
         needs_info: Whether a user's function will read the last `info` of an episode.
         threads: How many threads the engine may use.
+        has_timeout: Whether the user fears that the environment's code may hang.
     """
 
     environment: Environment
@@ -148,6 +149,7 @@ class Task:
     dynamics: Dynamics | None = None
     needs_info: bool = False
     threads: int = 1
+    has_timeout: bool = False
 
 
 class Unsuitable(Exception):

@@ -35,7 +35,9 @@ class Players:
 
     def __init__(self, task: Task, wanted: str, pool: Pool, timeout: float | None) -> None:
         is_local = isinstance(pool, LocalProcesses)
-        self.task = replace(task, threads=pool.count if is_local else 1)
+        self.task = replace(
+            task, threads=pool.count if is_local else 1, has_timeout=timeout is not None
+        )
         self.recorded_limit = math.inf
         self.pool, self._timeout = pool, timeout
         self.deadline = Deadline(

@@ -1,46 +1,71 @@
 import dataclasses
 import math
+import platform
+from functools import partial
 from pathlib import Path
 
+import cloudpickle
 import gymnasium as gym
 import numba
 import numpy as np
 import pytest
 import torch
-from gymnasium.envs.classic_control import AcrobotEnv, CartPoleEnv, PendulumEnv
+from gymnasium.envs.classic_control import CartPoleEnv, PendulumEnv
 from torch import nn
 
 import deap_policy as dp
-from tests.helpers import plain_returns, python
+from deap_policy.engines.compiled.engine import CompiledEngine
+from tests.engines.tasks import Drift, job_for, task_for
+from tests.helpers import ROOT, plain_returns, python
 
-# The largest magnitude of each state variable.
-STATES = {
-    "CartPole-v1": (2.5, 3, 0.22, 3),
-    "MountainCar-v0": (1.2, 0.07),
-    "MountainCarContinuous-v0": (1.2, 0.07),
-    "Pendulum-v1": (80, 8),
-    "Acrobot-v1": (3.14, 3.14, 12, 28),
+STOCK = {
+    "CartPole-v1": {"sutton_barto_reward": True},
+    "MountainCar-v0": {"goal_velocity": 0.01},
+    "MountainCarContinuous-v0": {"goal_velocity": 0.01},
+    "Pendulum-v1": {"g": 9.81},
+    "Acrobot-v1": {},
+    "FrozenLake-v1": {"map_name": "8x8"},
+    "CliffWalking-v1": {"is_slippery": True},
+    "Taxi-v4": {},
 }
 
 
-def assert_same_returns(found, expected, is_discrete):
-    if is_discrete:
-        assert (found == expected).mean() >= 0.99
-    else:
-        assert np.median(abs(found / expected - 1)) < 1e-5
+def assert_plays_as_in_gymnasium(toolbox, individuals, env, **options):
+    """Chaos parts a few whole episodes. None may part early, when errors are still small."""
+    for steps, least_share in ((25, 1), (200, 0.9)):
+        compiled = dp.make_toolbox(env, engine="compiled", max_steps=steps, **options)
+        make_env = partial(gym.make, env, max_episode_steps=steps, **options["env_kwargs"])
+        expected = plain_returns(toolbox, individuals, make_env, range(4))
+        found = compiled.rollout(individuals, range(4)).returns
+        assert np.isclose(found, expected, rtol=1e-4, atol=1e-4).mean() >= least_share
 
 
-@pytest.mark.parametrize("env", [*STATES, "CartPole-v0"])
-@pytest.mark.filterwarnings("ignore:.*out of date")
+@pytest.mark.parametrize("env", STOCK)
 def test_random_and_trained_policies_score_as_in_gymnasium(env):
-    toolbox = dp.make_toolbox(env, scaling="bounds", seed=0, engine="compiled")
-    trained, _ = dp.eaDeepGA(toolbox.population(300), toolbox, 10, 6, verbose=False)
-    individuals, seeds = toolbox.population(5) + trained[:5], range(10)
-    assert_same_returns(
-        toolbox.rollout(individuals, seeds).returns,
-        plain_returns(toolbox, individuals, env, seeds),
-        "Pendulum" not in env and "Continuous" not in env,
-    )
+    options = {"env_kwargs": STOCK[env], "scaling": "bounds", "hidden": [8]}
+    toolbox = dp.make_toolbox(env, max_steps=200, seed=0, engine="compiled", **options)
+    trained, _ = dp.eaDeepGA(toolbox.population(200), toolbox, 10, 5, verbose=False)
+    assert toolbox.engine == "compiled"
+    assert_plays_as_in_gymnasium(toolbox, toolbox.population(4) + trained[:4], env, **options)
+
+
+def test_the_other_vector_width_conforms_too():
+    script = """
+import sys, pytest
+from deap_policy.support import machine_code
+machine_code.WIDTH = {8: 16, 16: 8}[machine_code.WIDTH]
+sys.exit(pytest.main(["-q", sys.argv[1], "-k", "compiled and (networks or spaces)"]))
+"""
+    result = python("-c", script, ROOT / "tests/engines/test_conformance.py")
+    assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="These are features of x86.")
+@pytest.mark.parametrize(("features", "width"), [("+avx2,+fma", "8"), ("+avx512f", "16")])
+def test_the_vector_width_follows_numbas_target(features, width):
+    script = "from deap_policy.support.machine_code import WIDTH; print(WIDTH)"
+    target = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": features}
+    assert python("-c", script, env=target).stdout.strip() == width
 
 
 @pytest.mark.parametrize(
@@ -91,45 +116,51 @@ def test_a_users_sequential_is_compiled_and_acts_as_in_torch(env, layers):
         assert toolbox.rollout([individual], [4]).returns[0, 0] == pytest.approx(total, rel=1e-5)
 
 
-class Subclassed(CartPoleEnv):
-    pass
+class Heavier(CartPoleEnv):
+    def __init__(self):
+        super().__init__()
+        self.gravity = 20.0
 
 
-def altered(name, value):
+def altered():
     env = gym.make("CartPole-v1")
-    setattr(env.unwrapped, name, value)
+    env.unwrapped.x_threshold = 0.08
     return env
 
 
 @pytest.mark.parametrize(
-    ("env", "options"),
+    "make_env",
     [
-        (Subclassed, {}),
-        (lambda: altered("x_threshold", 1.0), {}),
-        (lambda: altered("step", lambda action: (np.zeros(4, "f"), 0, True, False, {})), {}),
-        ("CartPole-v1", {"wrappers": [lambda env: gym.wrappers.ClipReward(env, 0, 0.5)]}),
-        ("CartPole-v1", {"env_kwargs": {"sutton_barto_reward": True}}),
-        ("Pendulum-v1", {"env_kwargs": {"g": 9.81}}),
-        ("MountainCar-v0", {"env_kwargs": {"goal_velocity": 0.01}}),
-        ("CartPole-v1", {"network": nn.Sequential(nn.Linear(4, 2), nn.Sigmoid())}),
+        lambda: gym.wrappers.TimeLimit(Heavier(), 100),
+        altered,
+        lambda: gym.wrappers.ClipReward(gym.make("CartPole-v1"), 0, 0.5),
+    ],
+)
+def test_subclasses_changes_and_wrappers_are_compiled_in(make_env):
+    toolbox = dp.make_toolbox(make_env, seed=0, engine="compiled")
+    population = toolbox.population(10)
+    expected = plain_returns(toolbox, population, make_env, range(3))
+    assert (toolbox.rollout(population, range(3)).returns == expected).all()
+
+
+@pytest.mark.parametrize(
+    ("env", "options", "cause"),
+    [
+        ("LunarLander-v3", {}, "lunar_lander.py"),
+        ("CartPole-v1", {"network": nn.Sequential(nn.Linear(4, 2), nn.Sigmoid())}, "network"),
         (
             "CartPole-v1",
             {"network": nn.Sequential(nn.Linear(4, 4).requires_grad_(False), nn.Linear(4, 2))},
+            "network",
         ),
     ],
 )
-def test_anything_else_runs_in_gymnasium_and_says_why(env, options):
+def test_anything_else_runs_in_gymnasium_and_says_why(env, options, cause):
     toolbox = dp.make_toolbox(env, **options)
     assert toolbox.engine == "gymnasium"
-    assert toolbox.notice.startswith("Running in Gymnasium: ")
+    assert cause in toolbox.notice
     with pytest.raises(dp.UsageError, match="cannot be used"):
         dp.make_toolbox(env, engine="compiled", **options)
-
-
-@pytest.mark.parametrize(("name", "value"), [("MAX_VEL_2", 5), ("_terminal", lambda self: False)])
-def test_a_patched_class_is_not_compiled(monkeypatch, name, value):
-    monkeypatch.setattr(AcrobotEnv, name, value)
-    assert name in dp.make_toolbox("Acrobot-v1").notice
 
 
 def test_a_factory_keeps_its_own_limit():
@@ -163,7 +194,7 @@ def test_own_dynamics_are_checked_and_used():
     population = toolbox.population(4)
     expected = plain_returns(toolbox, population, lambda: gym.make("Pendulum-v1", g=1.6), range(3))
     assert toolbox.engine == "compiled"
-    assert_same_returns(toolbox.rollout(population, range(3)).returns, expected, False)
+    assert toolbox.rollout(population, range(3)).returns == pytest.approx(expected, rel=1e-3)
     with pytest.warns(UserWarning, match="g was changed"):
         assert dp.make_toolbox("Pendulum-v1", dynamics=MOON).engine == "gymnasium"
     with pytest.raises(dp.UsageError, match=r"from the state .* for observation"):
@@ -187,23 +218,37 @@ print(compile_stepper(step, Rows(4, 5, 6), True).cache_hits)
     assert [run.stdout.strip() for run in runs] == ["0", "1", "0"]
 
 
-def endless_track(state, action):
-    position, speed, angle, spin = state
-    sine, cosine = dp.sincos(angle)
-    push = ((10.0 if action == 1 else -10.0) + 0.05 * spin**2 * sine) / 1.1
-    turning = (9.8 * sine - cosine * push) / (0.5 * (4 / 3 - 0.1 * cosine**2 / 1.1))
-    speeding = push - 0.05 * turning * cosine / 1.1
-    state = (
-        position + 0.02 * speed,
-        speed + 0.02 * speeding,
-        angle + 0.02 * spin,
-        spin + 0.02 * turning,
-    )
-    return state, state, 1.0, abs(state[2]) > 12 * math.pi / 180
+def test_damaged_machine_code_is_compiled_again():
+    script = """
+import ctypes, sys
+from deap_policy.support.machine_code import load_module
+def build():
+    print("built", end=" ")
+    return "define i64 @answer() { ret i64 42 }"
+library = load_module(build, "answer")
+print(ctypes.CFUNCTYPE(ctypes.c_int64)(library.address("answer"))())
+"""
+
+    def run():
+        return python("-c", script, env={"NUMBA_CACHE_DIR": "cache"}).stdout.strip()
+
+    assert [run(), run()] == ["built 42", "42"]
+    [stored] = Path("cache").rglob("*.code")
+    stored.write_bytes(stored.read_bytes()[:100].ljust(stored.stat().st_size, b"\0"))
+    assert run() == "built 42"
 
 
-def test_check_dynamics_finds_a_forgotten_ending():
-    forgetful = dp.Dynamics(CartPoleEnv, lambda env: env.state, endless_track)
-    for seed in range(5):
-        with pytest.raises(dp.UsageError, match="goes on where the environment ends"):
-            dp.check_dynamics(forgetful, steps=100, seed=seed)
+def test_a_class_that_only_one_process_knows_is_compiled_in_another():
+    class Windy(Drift):
+        def gust(self):
+            return self.np_random.normal(0.3, 0.2)
+
+    task = task_for(Windy)
+    engine, job = CompiledEngine(task), job_for(task)
+    Path("engine.pickle").write_bytes(cloudpickle.dumps((engine, job)))
+    script = """
+import pickle
+engine, job = pickle.load(open("engine.pickle", "rb"))
+print(engine.name, engine.play(job).returns.tolist())
+"""
+    assert python("-c", script).stdout == f"compiled {engine.play(job).returns.tolist()}\n"

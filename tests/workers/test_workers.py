@@ -60,7 +60,7 @@ def test_a_killed_worker_is_replaced(tmp_path):
                     os.kill(os.getpid(), signal.SIGKILL)
             return super().step(action)
 
-    assert run(Fatal, workers=2) == run(Echo, workers=1)
+    assert run(Fatal, workers=2, engine="gymnasium") == run(Echo, workers=1, engine="gymnasium")
     assert mark.exists()
 
 
@@ -94,7 +94,7 @@ def test_a_hang_is_ended_by_the_timeout():
 def test_small_work_starts_no_process(monkeypatch):
     monkeypatch.undo()
     before = set(psutil.Process().children())
-    toolbox = dp.make_toolbox("FrozenLake-v1", workers=2, episodes=1)
+    toolbox = dp.make_toolbox("FrozenLake-v1", workers=2, episodes=1, engine="gymnasium")
     toolbox.evaluate(toolbox.individual())
     toolbox.map(toolbox.evaluate, toolbox.population(10))
     assert set(psutil.Process().children()) <= before
@@ -112,7 +112,8 @@ class Slow(CartPoleEnv):
         return super().reset(**options)
 
 gym.register("Slow-v0", entry_point="__main__:Slow")
-toolbox = dp.make_toolbox("Slow-v0", wrappers=[lambda env: gym.Wrapper(env)], workers=2)
+toolbox = dp.make_toolbox("Slow-v0", wrappers=[lambda env: gym.Wrapper(env)], workers=2,
+                          engine="gymnasium")
 dp.eaSimple(toolbox.population(14), toolbox, 0.5, 0.5, 10_000)
 """
 
@@ -144,5 +145,7 @@ def test_an_executor_of_threads_gives_the_same_even_on_the_global_generator():
 
     before = threadpoolctl.threadpool_info()
     with ThreadPoolExecutor(3) as threads:
-        assert run(Global, workers=threads) == run(Global, workers=1)
+        for engine in ("auto", "gymnasium"):
+            found = run(Global, workers=threads, engine=engine)
+            assert found == run(Global, workers=1, engine=engine)
     assert threadpoolctl.threadpool_info() == before

@@ -4,6 +4,7 @@ import __future__
 
 import ast
 import linecache
+import sys
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FunctionType
@@ -12,16 +13,25 @@ from deap_policy.compiler.walk.world import refuse
 
 Definition = ast.FunctionDef | ast.Lambda
 
+# The file or notebook cell of each function that has been read, but for installed ones. A pickled
+# function comes without its text, so a worker is sent this too.
+users_sources: dict[object, str] = {}
+
 
 def definition_of(function: FunctionType) -> Definition:
     """Return the tree of a function, in which private names are spelt as Python spells them."""
     code = function.__code__
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    key = (code.co_qualname, code.co_firstlineno, _gist(code))
+    text = users_sources.get(key) or "".join(
+        linecache.getlines(code.co_filename, function.__globals__)
+    )
     if not text:
         refuse(f"the source of {function.__qualname__} is not in a file or a notebook")
     found = _definition(text, code)
     if found is None:
         refuse(f"{code.co_filename} has changed since {function.__qualname__} was imported")
+    if not code.co_filename.startswith((sys.prefix, sys.base_prefix)):
+        users_sources[key] = text
     return found
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from deap_policy.compiler.compiled import flattened
 from deap_policy.compiler.program import (
     ENDED,
     LANES,
@@ -23,7 +24,6 @@ from deap_policy.compiler.program import (
     Program,
     Start,
 )
-from deap_policy.engines.compiled.encoding import numbers_in
 from deap_policy.engines.compiled.lanes import RAISED
 from deap_policy.environments.making import Env
 from deap_policy.policies.spaces import Action, Observation
@@ -72,11 +72,11 @@ def follow(
     trace, rows = Trace(program.capture(env, observation)), program.rows
     observations, actions = env.observation_space, env.action_space
     while len(trace.columns) < steps and (action := choose(observation)) is not None:
-        taken = numbers_in(actions, action)  # The step may change the action in place.
+        taken = flattened(actions, action).copy()  # The step may change the action in place.
         try:
             observation, reward, terminated, truncated, trace.info = env.step(action)
             column = program.state(env)
-            column[OBSERVATION : rows.action] = numbers_in(observations, observation)
+            column[OBSERVATION : rows.action] = flattened(observations, observation)
             column[REWARD : REWARD + 1] = reward
             column[OUTCOME] = ENDED if terminated or truncated else RUNNING
             trace.observation, trace.is_truncated = observation, truncated and not terminated

@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from deap_policy.engines.interface import Unsuitable
-from deap_policy.policies.spaces import Action, Observation, Space
+from deap_policy.policies.spaces import Observation, Space
 
 
 class Encoding(NamedTuple):
@@ -64,16 +64,6 @@ def _rows(space: Space) -> Iterator[tuple[int, int]]:
                 yield from _rows(part)
         case _:
             raise Unsuitable(f"the observation has a part of the space {type(space).__name__}")
-
-
-def numbers_in(space: Space, value: Observation | Action) -> np.ndarray:
-    """Return the rows of an observation or an action."""
-    match space:
-        case spaces.Dict():
-            return np.concatenate([numbers_in(part, value[key]) for key, part in space.items()])
-        case spaces.Tuple():
-            return np.concatenate(list(map(numbers_in, space, value)))
-    return np.array(value, np.float64).ravel()
 
 
 def values_in(

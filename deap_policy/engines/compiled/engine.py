@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import fields, replace
 from typing import NamedTuple
@@ -9,18 +10,21 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
+from deap_policy.compiler.deriving import derive
 from deap_policy.compiler.program import (
     OBSERVATION,
     OUTCOME,
     RUNNING,
     TRAPPED,
     Program,
+    Unsupported,
 )
+from deap_policy.compiler.walk.source import users_sources
 from deap_policy.engines.compiled.acting import CompiledActor
 from deap_policy.engines.compiled.auditing import Auditor
 from deap_policy.engines.compiled.encoding import values_in
 from deap_policy.engines.compiled.lanes import FAILED, RAISED
-from deap_policy.engines.compiled.matching import match_dynamics
+from deap_policy.engines.compiled.matching import mismatch
 from deap_policy.engines.compiled.playing import WEIGHT_COST, Player, Work
 from deap_policy.engines.compiled.rollout import Records
 from deap_policy.engines.compiled.sampling import NoiseTape
@@ -28,6 +32,7 @@ from deap_policy.engines.compiled.starts import Options, Starter, Starts, key_of
 from deap_policy.engines.compiled.stepping import ManualProgram
 from deap_policy.engines.gymnasium_engine import GymnasiumEngine, last_stride
 from deap_policy.engines.interface import Job, Rollout, Task, Unsuitable
+from deap_policy.environments.making import without_checks
 from deap_policy.support.errors import UsageError
 from deap_policy.support.seeding import globals_kept
 
@@ -56,6 +61,8 @@ class CompiledEngine:
         self._task, self._environment = task, task.environment
         if task.habits.exclusive:
             raise Unsuitable("only one instance of the environment can be open at a time")
+        if task.has_timeout and not (task.habits.is_stock or task.dynamics):
+            raise Unsuitable("only a worker process can stop an episode that outlasts timeout=")
         self._actor = CompiledActor(task.blueprint)
         self._real = GymnasiumEngine(task)
         self._starter, self._auditor = Starter(task), auditor or Auditor(task)
@@ -64,7 +71,8 @@ class CompiledEngine:
         self._known_starts: LRUCache[tuple[bytes, tuple[int, ...]], Starts] = LRUCache(3)
         self._players: LRUCache[bytes, Player | None] = LRUCache(4)
 
-        self.program = self._derive(None)
+        self.program = _program_for(task, None)
+        self._sources = dict(users_sources)
         self.description = "your own dynamics" if task.dynamics else "the environment's own step"
         self.step_cost = self.program.cost + WEIGHT_COST * task.blueprint.network.layout.size
         steps = _MANUAL_TRIAL_STEPS if task.dynamics else _TRIAL_STEPS
@@ -78,8 +86,8 @@ class CompiledEngine:
         if (traps := self.traps(trial)).share >= 0.75:
             raise Unsuitable(traps.reason)
 
-    def __reduce__(self) -> tuple[type, tuple[Task]]:
-        return CompiledEngine, (replace(self._task, threads=1),)
+    def __reduce__(self) -> tuple[Callable[..., "CompiledEngine"], tuple[Task, dict[object, str]]]:
+        return _unpickle, (replace(self._task, threads=1), self._sources)
 
     def play(self, job: Job) -> Rollout:
         """Return one record for each episode in the job's span."""
@@ -126,16 +134,6 @@ class CompiledEngine:
         self._players.clear()
         self._known_starts.clear()
 
-    def _derive(self, options: Options) -> Program:
-        task = self._task
-        with globals_kept(), closing(self._environment.make()) as env:
-            dynamics = match_dynamics(
-                env, task.dynamics, self._environment.max_steps, task.needs_info
-            )
-            if isinstance(dynamics, str):
-                raise Unsuitable(dynamics)
-            return ManualProgram(dynamics, env)
-
     def _make_player(self, program: Program, options: Options) -> Player:
         starts = self._starter.capture(program, (0,), options)
         if not starts.memory:
@@ -144,12 +142,14 @@ class CompiledEngine:
 
     def _player_for(self, options: Options) -> Player | None:
         """Return the player of episodes with these options, or None if they do not compile."""
-        if not options:
+        if not options or self._task.dynamics:
             return self._player
         with self._lock:
             if (key := key_of(options)) not in self._players:
                 try:
-                    self._players[key] = self._make_player(self._derive(options), options)
+                    self._players[key] = self._make_player(
+                        _program_for(self._task, options), options
+                    )
                 except Unsuitable:
                     self._players[key] = None
             return self._players[key]
@@ -203,3 +203,21 @@ class CompiledEngine:
                 real = self._real.play(job.part(run[0], run[-1] + 1))
             for field in fields(Rollout):
                 getattr(rollout, field.name)[run] = getattr(real, field.name)
+
+
+def _program_for(task: Task, options: Options) -> Program:
+    environment = task.environment
+    if task.dynamics is None:
+        try:
+            return derive(lambda: without_checks(environment.make()), task.needs_info, options)
+        except Unsupported as reason:
+            raise Unsuitable(str(reason)) from reason
+    with globals_kept(), closing(environment.make()) as env:
+        if fault := mismatch(env, task.dynamics, environment.max_steps, task.needs_info):
+            raise Unsuitable(fault)
+        return ManualProgram(task.dynamics, env)
+
+
+def _unpickle(task: Task, sources: dict[object, str]) -> CompiledEngine:
+    users_sources.update(sources)
+    return CompiledEngine(task)

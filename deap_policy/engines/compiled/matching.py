@@ -5,7 +5,6 @@ import inspect
 from gymnasium import spaces
 from gymnasium.utils.env_checker import data_equivalence
 
-from deap_policy.engines.compiled.classic_control import STOCK_DYNAMICS
 from deap_policy.engines.compiled.dynamics import Dynamics
 from deap_policy.environments.making import PLAIN_WRAPPERS, Env, chain
 from deap_policy.policies.spaces import Space
@@ -14,23 +13,17 @@ _SPACES = ("observation_space", "action_space")
 _UNRELATED_ATTRIBUTES = {"spec", "render_mode", "metadata", "_np_random", "_np_random_seed"}
 
 
-def match_dynamics(
-    env: Env, own: Dynamics | None, max_steps: int, needs_info: bool
-) -> Dynamics | str:
-    """Return the dynamics that compute `env`, or the reason why there are none."""
-    kind = type(env.unwrapped)
-    dynamics = own or STOCK_DYNAMICS.get(kind)
-    if dynamics is None:
-        return f"{kind.__name__} has no compiled dynamics"
+def mismatch(env: Env, dynamics: Dynamics, max_steps: int, needs_info: bool) -> str | None:
+    """Say why the dynamics cannot stand for an instance, if they cannot. This resets it."""
     for wrapper in chain(env):
         if type(wrapper) not in PLAIN_WRAPPERS or {"step", "reset"} & vars(wrapper).keys():
             return f"the environment is wrapped in {type(wrapper).__name__}"
     if any(getattr(env, s) is not getattr(env.unwrapped, s) for s in _SPACES):
         return "the environment's spaces were replaced"
-    fault = _unsupported_spaces(env) or _alteration(env.unwrapped, dynamics, is_stock=own is None)
-    if not fault and needs_info and own and _gives_info(env.unwrapped, max_steps):
+    fault = _unsupported_spaces(env) or _alteration(env.unwrapped, dynamics)
+    if not fault and needs_info and _gives_info(env.unwrapped, max_steps):
         return "your function of the episode may read info, which compiled dynamics do not fill"
-    return fault or dynamics
+    return fault
 
 
 def _unsupported_spaces(env: Env) -> str | None:
@@ -45,7 +38,7 @@ def _unsupported_spaces(env: Env) -> str | None:
     return "compiled dynamics need a flat float Box of observations, and one or Discrete of actions"
 
 
-def _alteration(env: Env, dynamics: Dynamics, is_stock: bool) -> str | None:
+def _alteration(env: Env, dynamics: Dynamics) -> str | None:
     with dynamics.env() as made:
         reference = made.unwrapped
         if type(env) is not type(reference):
@@ -58,13 +51,6 @@ def _alteration(env: Env, dynamics: Dynamics, is_stock: bool) -> str | None:
     for name, value in dynamics.constants.items():
         if _differs(getattr(env, name, None), value):
             return f"the environment's {name} was changed"
-    if is_stock:
-        for name, method in vars(type(env)).items():
-            if (
-                inspect.isfunction(method)
-                and method.__globals__["__name__"] != type(env).__module__
-            ):
-                return f"the environment's {name} was replaced"
     return None
 
 

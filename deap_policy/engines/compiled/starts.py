@@ -69,7 +69,9 @@ class Starter:
     def capture(self, program: Program, seeds: tuple[int, ...], options: Options) -> Starts:
         """Return each seed's lane. It is not live if the program does not fit its episode."""
         starts = Starts(np.zeros((len(seeds), program.rows.total)), [], [])
-        seeds_globals = self._seeds_globals or program.draws  # It takes as long as a reset.
+        seeds_globals = (
+            self._seeds_globals or program.draws_globally
+        )  # It takes as long as a reset.
         pool = self._pool_for(options, seeds_globals)
         with GENERATORS_LOCK, entropy_from_random():
             before = global_state()

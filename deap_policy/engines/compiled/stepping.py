@@ -42,7 +42,7 @@ _compiled: dict[str, CFunction] = {}
 class ManualProgram:
     """The `Program` of some dynamics, for an instance that has been reset."""
 
-    lanes, cost, draws = LANES, 4e-9, False
+    lanes, cost, draws, draws_globally = LANES, 4e-9, False, False
 
     def __init__(self, dynamics: Dynamics, env: Env) -> None:
         is_discrete = isinstance(env.action_space, spaces.Discrete)
