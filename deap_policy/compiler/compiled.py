@@ -1,7 +1,6 @@
 """Lays a walk out in a table and compiles it: the `Program` of a derived step."""
 
 import ctypes
-import hashlib
 from collections.abc import Mapping
 
 import numpy as np
@@ -29,7 +28,10 @@ from deap_policy.support.machine_code import WIDTH, load_module
 _STEP = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
 
 # Where a step costs this many seconds, more lanes only crowd each other out of the caches.
-_SLOW_STEP, _SLOW_LANES = 2e-6, 4
+_SLOW_STEP, _SLOW_LANES = 4e-6, 4
+
+# LLVM's own optimiser takes too long on more nodes than this.
+_MOST_OPTIMISED = 8000
 
 
 class Derived:
@@ -54,15 +56,19 @@ class Derived:
             if variable in step.updates and step.updates[variable].detail != variable
         }
         self.cost = optimise.cost(nodes)
-        self.lanes = LANES if self.cost < _SLOW_STEP * 2 else _SLOW_LANES
+        self.lanes = LANES if self.cost < _SLOW_STEP else _SLOW_LANES
         streams = [path for path, _ in row_of if path.endswith(".bits@")]
         self.draws = bool(streams)
         self.draws_globally = any(not path.startswith("self") for path in streams)
         self.names = _names(row_of)
         actions = {(ACTION, index): first_action + index for index in range(walk.actions)}
-        width = min(WIDTH // 2, self.lanes)
+        # Several registers at once hide the wait for each result, until they no longer fit.
+        width = min(
+            WIDTH * 2 if len(nodes) < 300 else WIDTH if len(nodes) < 2000 else WIDTH // 2,
+            self.lanes,
+        )
         text = emit(nodes, row_of | actions, stores, self.lanes, width)
-        self._library = load_module(lambda: text, hashlib.sha256(text.encode()).hexdigest())
+        self._library = load_module(lambda: text, text, optimise=len(nodes) < _MOST_OPTIMISED)
         self.address = self._library.address("step")
         self._state, self._observations, self._info = state, observations, walk.info
         self._info_rows = {node: row for row, node in enumerate(in_info, first_info)}

@@ -14,6 +14,7 @@ from deap_policy.compiler.program import ENDED, LANES, LIVE, OUTCOME, RUNNING, T
 
 # A loop that goes round more often is trapped.
 _MOST_ROUNDS = 100_000
+_NO_TRAP = 1e9
 
 # In a template, N stands for a vector of numbers, F of flags, I of integers and P of pointers.
 _TEMPLATES = {
@@ -74,8 +75,9 @@ class _Writer:
         self.definitions: dict[str, str] = {}
         self.slots = 0
         self.live = self.let(f"fcmp one $N {self.read(LIVE)}, zeroinitializer")
-        # Which trap each lane has met, if any. Idle lanes count as trapped, so they call nothing.
-        self.traps = self.let(f"select $F {self.live}, $N zeroinitializer, $N {_splat(-1)}")
+        # The first trap that each lane has met. Idle lanes count as trapped, so they call nothing.
+        self.traps = self.select(self.live, _splat(_NO_TRAP), _splat(0))
+        self.sprung: set[str] = set()
 
     def let(self, instruction: str) -> str:
         name = f"%v{len(self.lines)}"
@@ -92,8 +94,15 @@ class _Writer:
         return self.let(f"select $F {flag}, {kind} {a}, {kind} {b}")
 
     def untrapped(self, flag: str) -> str:
-        is_free = self.let(f"fcmp oeq $N {self.traps}, zeroinitializer")
+        is_free = self.let(f"fcmp oeq $N {self.traps}, {_splat(_NO_TRAP)}")
         return self.let(f"and $F {flag}, {is_free}")
+
+    def trap(self, flag: str, place: int) -> None:
+        if flag not in self.sprung:
+            self.sprung.add(flag)
+            is_later = self.let(f"fcmp olt $N {self.traps}, {_splat(place + 1)}")
+            first = self.select(is_later, self.traps, _splat(place + 1))
+            self.traps = self.select(flag, first, self.traps)
 
     def any(self, flag: str) -> str:
         bits = self.let(f"bitcast $F {flag} to i{self.width}")
@@ -130,7 +139,7 @@ class _Writer:
             case "within":
                 return args[0]
             case "trap" | "checked":
-                self.traps = self.select(self.untrapped(args[-1]), _splat(place + 1), self.traps)
+                self.trap(args[-1], place)
                 return args[0]
             case "bundle":
                 return self.bundle(node, args)
@@ -245,7 +254,7 @@ class _Writer:
         self.lines.append(f"%rounds{loop}.next = add i64 %rounds{loop}, 1")
         is_endless = self.let(f"icmp ugt i64 %rounds{loop}, {_MOST_ROUNDS}")
         stuck = self.let(f"select i1 {is_endless}, $F {goes_on}, $F zeroinitializer")
-        self.traps = self.select(self.untrapped(stuck), _splat(place + 1), self.traps)
+        self.trap(stuck, place)
         self.lines.append(f"%traps{loop}.next = freeze $N {self.traps}")
         self.lines += [
             f"br i1 {self.any(self.untrapped(goes_on))}, label %again{loop}, label %after{loop}",
@@ -256,7 +265,7 @@ class _Writer:
         return ""
 
     def finish(self, stores: Mapping[int, Node], lanes: int) -> str:
-        is_trapped = self.let(f"fcmp ogt $N {self.traps}, zeroinitializer")
+        is_trapped = self.let(f"xor $F {self.untrapped(self.live)}, {self.live}")
         has_ended = self.let(f"and $F {self.names[stores[OUTCOME]]}, {self.live}")
         outcome = self.select(has_ended, _splat(ENDED), _splat(RUNNING))
         outcome = self.select(is_trapped, _splat(TRAPPED), outcome)

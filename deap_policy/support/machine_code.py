@@ -43,29 +43,31 @@ class Library:
         return self._engine.get_function_address(name)
 
 
-def load_module(build: Callable[[], ir.Module | str], key: str) -> Library:
+def load_module(build: Callable[[], ir.Module | str], key: str, optimise: bool = True) -> Library:
     """Return a module's optimised code, from the disk if it has been compiled before.
 
     Args:
         build: Makes the module, or its text. It is called only if the cache lacks the code.
         key: Text that differs whenever the module would; see `jit.fingerprint`.
+        optimise: Whether LLVM is to rework the instructions, which takes most of its time.
     """
     name = hashlib.sha256(repr((key, TARGET, numba.__version__)).encode()).hexdigest()[:32]
     code = _stored(name)
     if code is None:
-        code = _compiled(str(build()))
+        code = _compiled(str(build()), optimise)
         _store(name, code)
     return Library(code)
 
 
-def _compiled(text: str) -> bytes:
+def _compiled(text: str, optimise: bool) -> bytes:
     machine, module = _machine(), binding.parse_assembly(text)
     module.triple, module.data_layout = TARGET.triple, str(machine.target_data)
     module.verify()
-    options = binding.create_pipeline_tuning_options(speed_level=3)
-    options.loop_vectorization = True
-    passes = binding.create_pass_builder(machine, options)
-    passes.getModulePassManager().run(module, passes)
+    if optimise:
+        options = binding.create_pipeline_tuning_options(speed_level=3)
+        options.loop_vectorization = True
+        passes = binding.create_pass_builder(machine, options)
+        passes.getModulePassManager().run(module, passes)
     return machine.emit_object(module)
 
 

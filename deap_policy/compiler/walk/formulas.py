@@ -27,11 +27,14 @@ from deap_policy.compiler.walk.world import checked
 
 Formula = Callable[..., Node]
 
-# A quarter turn, as the sum of three float64 numbers.
-_QUARTER_TURN = (1.5707963267948966, 6.123233995736766e-17, -1.4973849048591698e-33)
+# A quarter turn, as the sum of two float64 numbers.
+_QUARTER_TURN = (1.5707963267948966, 6.123233995736766e-17)
 _LARGEST_ANGLE, _HUGE_ANGLE = 1e12, "an angle is too large"
-_SINE = [(-1) ** n / math.factorial(2 * n + 1) for n in range(8, 0, -1)]
-_COSINE = [(-1) ** n / math.factorial(2 * n) for n in range(8, 0, -1)]
+# Taylor's series in x², less their first terms, shortened by Chebyshev's method for |x| <= pi / 4.
+_SINE = [1.5918099546549113e-10, -2.505113144229859e-08, 2.7557316100681483e-06]
+_SINE += [-0.0001984126983675512, 0.008333333333330946, -0.16666666666666666]
+_COSINE = [-1.136797581086103e-11, 2.0875886356180223e-09, -2.755731556397552e-07]
+_COSINE += [2.4801587293686795e-05, -0.0013888888888880767, 0.04166666666666664, -0.5]
 
 floor, rint = partial(rounded, "floor"), partial(rounded, "rint")
 
@@ -84,10 +87,9 @@ def _sine_and_cosine(angle: Node) -> tuple[Node, Node]:
     sine = fma(x * square, _polynomial(_SINE, square), x)
     cosine = fma(square, _polynomial(_COSINE, square), 1.0)
     quadrant = fma(rint(quarters * 0.25), -4.0, quarters)  # From -2 to 2.
-    is_odd = equal(abs(quadrant), 1.0)
-    sine, cosine = select(is_odd, cosine, sine), select(is_odd, sine, cosine)
-    sine = select(abs(quadrant - 0.5) > 1, -sine, sine)
-    cosine = select(abs(quadrant + 0.5) > 1, -cosine, cosine)
+    along = ONE - abs(quadrant)  # The cosine and the sine of that many quarter turns.
+    across = fma(quadrant, along, quadrant)
+    sine, cosine = fma(sine, along, cosine * across), fma(sine, -across, cosine * along)
     is_small = ~(abs(angle) > _LARGEST_ANGLE)
     return checked(sine, is_small, _HUGE_ANGLE), checked(cosine, is_small, _HUGE_ANGLE)
 
