@@ -6,6 +6,7 @@ import random
 from itertools import pairwise
 
 import cloudpickle
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -149,3 +150,9 @@ def test_only_an_episode_that_never_ends_is_marked_as_cut(kind):
     assert 0 < rollout.cut.sum() < 8
     assert (rollout.cut == (rollout.steps == 50)).all()
     assert not engine.play(dataclasses.replace(job, max_steps=40)).cut.any()
+
+
+@pytest.mark.parametrize("is_slippery", [False, True])
+def test_an_episode_says_whether_its_seed_matters(kind, is_slippery):
+    task = task_for(lambda: gym.make("FrozenLake-v1", is_slippery=is_slippery), needs_info=False)
+    assert (kind(task).play(job_for(task)).seeded == is_slippery).all()

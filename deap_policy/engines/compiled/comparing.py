@@ -63,19 +63,35 @@ class Trace:
 
 
 def follow(
-    program: Program, env: Env, observation: Observation, choose: Chooser, steps: float, limit: int
+    program: Program,
+    env: Env,
+    observation: Observation,
+    choose: Chooser,
+    *,
+    steps: float,
+    limit: int,
+    state_every: int,
 ) -> Trace:
-    """Play up to so many steps of an episode that has just started, or raise `Misfit`.
+    """Play an episode that has just started, or raise `Misfit`.
 
-    From step `limit` on, the program may miss a truncation: the engine stops there anyway.
+    Args:
+        program: What says how a lane holds the state.
+        env: The real environment.
+        observation: What its reset gave.
+        choose: What gives the actions.
+        steps: How many to take at most.
+        limit: From this step on a program may miss a truncation, as the engine stops there anyway.
+        state_every: After how many steps to read the state. In between it is unknown.
     """
     trace, rows = Trace(program.capture(env, observation)), program.rows
     observations, actions = env.observation_space, env.action_space
+    unknown = np.full(rows.total, np.nan)
     while len(trace.columns) < steps and (action := choose(observation)) is not None:
         taken = flattened(actions, action).copy()  # The step may change the action in place.
         try:
             observation, reward, terminated, truncated, trace.info = env.step(action)
-            column = program.state(env)
+            is_due = (len(trace.columns) + 1) % state_every == 0 or terminated or truncated
+            column = program.state(env) if is_due else unknown.copy()
             column[OBSERVATION : rows.action] = flattened(observations, observation)
             column[REWARD : REWARD + 1] = reward
             column[OUTCOME] = ENDED if terminated or truncated else RUNNING
@@ -83,7 +99,7 @@ def follow(
         except Exception as error:
             raised = f"the environment raises {type(error).__name__} ({one_line(error)})"
             trace.fault = str(error) if isinstance(error, Misfit) else raised
-            column = np.full(rows.total, np.nan)
+            column = unknown.copy()
         column[rows.action : rows.state] = taken
         trace.columns.append(column)
         if column[OUTCOME] != RUNNING or not abs(column[REWARD]) < np.inf:
@@ -93,8 +109,14 @@ def follow(
     return trace
 
 
-def first_difference(program: Program, trace: Trace, compares_info: bool = False) -> str | None:
-    """Describe the first step of a trace that the program takes otherwise, beyond rounding."""
+def first_difference(
+    program: Program, trace: Trace, compares_info: bool, allows_rounding: bool
+) -> str | None:
+    """Describe the first step of a trace that the program takes otherwise.
+
+    With `allows_rounding`, which needs the state at every step, a difference does not count if
+    rounding the step's inputs can cause it, as at a threshold.
+    """
     if not trace.columns:
         return None
     real = np.array(trace.columns)
@@ -105,7 +127,8 @@ def first_difference(program: Program, trace: Trace, compares_info: bool = False
     differs = _compared(program, real) & ~_are_close(ours, real, _allowed_error(real))
     if trace.fault and is_whole:
         differs[-1] = False
-    for step, row in _beyond_rounding(program, trace.start, ours, real, differs):
+    found = _beyond_rounding(program, trace.start, ours, real, differs)
+    for step, row in found if allows_rounding else np.argwhere(differs).tolist():
         return _describe(program, trace, step, row, ours[step])
     if trace.fault and is_whole:
         return f"at step {len(real)}, {trace.fault}"

@@ -96,6 +96,10 @@ class CompiledEngine:
         rows = player.program.rows
         kept_rows = (rows.total if self._task.needs_info else rows.action) if job.details else 0
         rollout, records = self._play_compiled(player, job, kept_rows)
+        habits, noise = self._task.habits, self._task.blueprint.action_noise
+        # Gymnasium's own grid worlds draw from a table even where it has one outcome.
+        may_draw = player.program.draws and not habits.is_stock
+        rollout.seeded[:] = habits.uses_seed or may_draw or bool(noise or job.options)
         if job.details:
             self._fill_details(player.program, rollout, records)
         if len(trapped := np.flatnonzero(records.outcomes == TRAPPED)):
