@@ -6,7 +6,9 @@ from .algorithms.genetic.differential import eaDifferential as eaDifferential
 from .algorithms.genetic.mu_plus_lambda import eaMuPlusLambda as eaMuPlusLambda
 from .algorithms.genetic.random_search import eaRandomSearch as eaRandomSearch
 from .algorithms.genetic.simple import eaSimple as eaSimple
+from .algorithms.hosts import LoopToolbox as LoopToolbox
 from .algorithms.interface import Algorithm as Algorithm
+from .algorithms.interface import Profile as Profile
 from .algorithms.loop import Interrupted as Interrupted
 from .algorithms.loop import evolve as evolve
 from .algorithms.sets.map_elites import MAPElites as MAPElites

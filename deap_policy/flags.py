@@ -9,7 +9,7 @@ import tyro
 
 from deap_policy.algorithms.registry import BUILT_IN
 from deap_policy.runs.config import AlgorithmChoice, Config
-from deap_policy.support.settings import Declared
+from deap_policy.support.settings import Declared, declared
 
 C = TypeVar("C", bound="Command")
 
@@ -77,7 +77,7 @@ def _algorithm_flags(algorithms: list[AlgorithmChoice]) -> type:
         from deap_policy.algorithms.choice import settings_of
 
         for name, owners in settings_of(algorithms).items():
-            if (setting := next(iter(owners.values()))).is_plain:
+            if (setting := next(iter(owners.values()))).is_plain and name not in declared(Config):
                 fields.append((name, _flag(setting), field(default=None)))
     return make_dataclass("The algorithm's settings", fields)
 

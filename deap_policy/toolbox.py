@@ -70,7 +70,7 @@ class PolicyToolbox(LoopToolbox):
         self.register("mate", cxLayerSwap, generator=generator)
         self.register("mutate", mutSigmaNoise, sigma=self.noise, generator=generator)
         self.register("select", self.streams.lent_to(tools.selTournament), tournsize=3)
-        self.register("close", evaluator.players.close)
+        self.register("close", evaluator.close)
         for owner, slots in (
             (nursery, ("individual", "to_vector", "from_vector")),
             (

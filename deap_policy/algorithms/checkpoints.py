@@ -1,7 +1,8 @@
 """Checkpoints: the whole state of a run between two generations, in one file."""
 
 import time
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 from deap_policy.algorithms.hosts import Host
@@ -13,11 +14,12 @@ from deap_policy.algorithms.stored_individuals import revive, store
 from deap_policy.support.deap_types import HallOfFame, Logbook
 from deap_policy.support.seeding import global_state, restore_globals
 from deap_policy.support.signals import terminating_gently
-from deap_policy.support.states import Part, State, Stateful, capture, restore
+from deap_policy.support.states import State, Stateful, Unsavable, capture, restore
 from deap_policy.support.storage import PathLike, exclusive, prepare_path, read_data, write_data
 from deap_policy.weights import Individual, clone
 
 FORMAT_VERSION = 2
+_FAULT = "why the algorithm is missing"
 
 # A write is due after this long, or after this many times the cost of the last one if that is more.
 SHORTEST_INTERVAL = 1.0
@@ -34,6 +36,12 @@ class Checkpoint:
 
     Remembering is cheap, as clones share their weights. It lets an interrupt in the middle of a
     generation save the end of the one before.
+
+    An algorithm whose state cannot be saved is refused if the checkpoint `is_required`. If not,
+    all else is saved, and the run cannot go on from there.
+
+    Attributes:
+        fault: Why the run that has been resumed cannot go on, if it cannot.
     """
 
     def __init__(
@@ -44,20 +52,17 @@ class Checkpoint:
         callbacks: Sequence[object],
         halloffame: HallOfFame | None,
         logbook: Logbook,
+        is_required: bool,
     ) -> None:
         self.path = prepare_path(path)
         self._algorithm, self._host = algorithm, host
         self._logbook, self._halloffame = logbook, halloffame
         stateful = [callback for callback in callbacks if isinstance(callback, Stateful)]
         self._callbacks = {f"callback {index}": each for index, each in enumerate(stateful)}
-        settings = host.settings()
-        for part in self._holdings().values():
-            if isinstance(part, Part) and part is not algorithm:
-                settings |= part.settings()
-        settings |= {"halloffame": halloffame is not None, "callbacks with state": len(stateful)}
-        # Where an algorithm leaves a setting such as sigma open, the toolbox's holds.
-        own = algorithm.settings()
-        self._identity = Identity(own | settings | {k: v for k, v in own.items() if v is not None})
+        presence = {"halloffame": halloffame is not None, "callbacks with state": len(stateful)}
+        self._identity = Identity(algorithm, host, presence)
+        self._is_required = is_required
+        self.fault: str | None = None
         self._unwritten: dict[str, State] | None = None
         self._due = 0.0  # With a file from the first generation on, no kill loses a whole run.
 
@@ -73,19 +78,24 @@ class Checkpoint:
             finally:
                 self.write()
 
-    def resume(self, population: list[Individual]) -> None:
+    def resume(self, population: list[Individual], may_change: Collection[str]) -> None:
         """Restore everything from the file, if it is there, and the population in place."""
         if not self.path.exists():
-            self._parts()  # Refuses what cannot be saved, before work starts.
+            if fault := self._parts().get(_FAULT):  # Known before work starts.
+                warnings.warn(f"This run cannot be resumed. {fault}", stacklevel=2)
             return
         data = read_checkpoint(self.path)
-        self._identity.check(data, str(self.path))
+        self._identity.check(data, str(self.path), may_change)
         template = population[0] if population else self._host.sample()
-        state, holdings = revive(data["state"], template), self._holdings()
+        state, others = revive(data["state"], template), self._others()
+        self.fault = state["parts"].pop(_FAULT, None)
         for name, part in state["parts"].items():
-            restored = restore(holdings.get(name), part)
-            if name.isidentifier() and name != "algorithm" and restored is not holdings.get(name):
-                setattr(self._host.toolbox, name, restored)
+            if name == "algorithm":
+                restore(self._algorithm, part)
+            elif name in others:
+                restore(others[name], part)
+            elif " in " not in name:  # That would be a generator which no code reads any more.
+                self._host.load(name, part)
         if self._halloffame is not None:
             self._halloffame.items[:] = state["halloffame"]
             self._halloffame.keys[:] = [each.fitness for each in reversed(state["halloffame"])]
@@ -122,8 +132,14 @@ class Checkpoint:
         cost = time.perf_counter() - started
         self._due = started + max(SHORTEST_INTERVAL, INTERVAL_PER_COST * cost)
 
-    def _holdings(self) -> dict[str, object]:
-        return self._host.holdings() | self._callbacks | {"algorithm": self._algorithm}
+    def _others(self) -> dict[str, object]:
+        return {**self._callbacks, **self._identity.generators}
 
     def _parts(self) -> dict[str, State]:
-        return capture(self._holdings(), set())
+        parts = capture(self._host.holdings() | self._others(), set())
+        try:
+            return parts | {"algorithm": capture(self._algorithm, set())}
+        except Unsavable as error:
+            if self._is_required:
+                raise
+            return parts | {_FAULT: str(error)}

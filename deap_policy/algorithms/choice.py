@@ -15,7 +15,12 @@ def as_algorithm(choice: object) -> Algorithm:
     if isinstance(choice, Algorithm):
         return choice.changed()
     if isinstance(choice, type) and issubclass(choice, Algorithm):
-        return choice()
+        try:
+            return choice()
+        except TypeError as error:
+            raise UsageError(
+                f"{error}: give each setting a default, or pass an instance."
+            ) from error
     if callable(choice) and (not isinstance(choice, type) or issubclass(choice, Generating)):
         return algorithm_of(choice)()
     raise UsageError(

@@ -1,6 +1,7 @@
 """The toolbox as the loops see it, and the one adapter that lets any toolbox be that."""
 
 import inspect
+import operator
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -14,6 +15,7 @@ from deap_policy.support.deap_types import Logbook, Slot, Toolbox
 from deap_policy.support.errors import UsageError
 from deap_policy.support.fingerprints import Code
 from deap_policy.support.seeding import Streams
+from deap_policy.support.states import Part, State, restore
 from deap_policy.weights import Individual, Weights
 
 # These decide how fast a run goes, or what is made of it, but not its course.
@@ -124,7 +126,7 @@ class Host:
         return any(each is self.noise for each in _held_by(self._attributes.get("mutate")))
 
     def settings(self) -> dict[str, object]:
-        """Return the slots and attributes, which a resumed run must not change."""
+        """Return the slots, attributes and parts' settings, which a resumed run must not change."""
         settings: dict[str, object] = {
             name: _spelled(slot)
             for name in ("mate", "mutate", "select")
@@ -133,6 +135,8 @@ class Host:
         for name, value in self._attributes.items():
             if name not in _MAY_CHANGE:
                 settings[f"toolbox.{name}"] = Code(value)
+        for part in self.holdings().values():
+            settings |= part.settings() if isinstance(part, Part) else {}
         return settings
 
     def holdings(self) -> dict[str, object]:
@@ -144,8 +148,19 @@ class Host:
         for name, slot in slots.items():
             if name not in _MAY_CHANGE:
                 found[f"owner of {name}"] = owner_of(slot) or slot.func
-                found[f"arguments of {name}"] = tuple(_held_by(slot))
+                found[f"arguments of {name}"] = slot.args, slot.keywords
         return found
+
+    def load(self, name: str, state: State) -> None:
+        """Put one of the holdings back into a captured state."""
+        held = self.holdings().get(name)
+        restored = restore(held, state)
+        kind, _, slot = name.rpartition(" of ")
+        if kind == "arguments" and isinstance(registered := self._attributes.get(slot), partial):
+            if any(map(operator.is_not, restored[0], registered.args)):
+                self.toolbox.register(slot, registered.func, *restored[0], **restored[1])
+        elif not kind and restored is not held:
+            setattr(self.toolbox, name, restored)
 
 
 def function_of(slot: object) -> Slot:

@@ -11,7 +11,8 @@ from deap_policy.algorithms.generation import Generation, best_first
 from deap_policy.algorithms.hosts import LoopToolbox
 from deap_policy.algorithms.registry import BUILT_IN
 from deap_policy.support.errors import UsageError, hint
-from deap_policy.support.fingerprints import Code, is_users
+from deap_policy.support.fingerprints import Code
+from deap_policy.support.origins import is_users
 from deap_policy.support.settings import Setting, declared
 from deap_policy.support.states import Part, State, capture, restore
 from deap_policy.weights import Individual
@@ -78,7 +79,8 @@ class Algorithm(Part):
 
     def __post_init__(self) -> None:
         for name, setting in declared(type(self)).items():
-            setattr(self, name, setting.checked(name, getattr(self, name)))
+            if name in self.__dict__:  # An `__init__` of one's own may set it later.
+                setattr(self, name, setting.checked(name, getattr(self, name)))
 
     @classmethod
     def title(cls) -> str:
@@ -118,7 +120,12 @@ class Algorithm(Part):
 
     def values(self) -> dict[str, object]:
         """Return the settings, by name."""
-        return {name: getattr(self, name) for name in declared(type(self))}
+        try:
+            return {name: getattr(self, name) for name in declared(type(self))}
+        except AttributeError as error:
+            raise UsageError(
+                f"{error}: declare each setting as a field, and no __init__."
+            ) from error
 
     def changed(self, **settings: object) -> Self:
         """Return a copy with other settings."""
@@ -143,17 +150,18 @@ class Algorithm(Part):
     def settings(self) -> dict[str, object]:
         """Return what a resumed run must not change."""
         fixed: dict[str, object] = {"algorithm": self.title()}
-        for name, setting in declared(type(self)).items():
-            if not setting.about.may_change:
-                value = getattr(self, name)
+        for name, value in self.values().items():
+            if not (setting := declared(type(self))[name]).about.may_change:
                 fixed[name] = value if setting.is_plain else Code(value)
         return fixed | ({"the algorithm": Code(type(self))} if is_users(type(self)) else {})
 
     def state_dict(self) -> dict[str, State]:
-        """Return a copy of every attribute that is not a setting."""
-        settings = declared(type(self))
+        """Return a copy of the attributes, and of the settings too, as a step may change them."""
+        settings, kept = self.values(), {id(self)}
         attributes = {name: value for name, value in self.__dict__.items() if name not in settings}
-        return capture(attributes, {id(self)}, type(self).__name__)
+        for name in self.changeable():
+            del settings[name]
+        return capture(settings, kept) | capture(attributes, kept, type(self).__name__)
 
     def load_state_dict(self, state: dict[str, State]) -> None:
         """Go back to a state from `state_dict`."""

@@ -2,7 +2,7 @@
 
 import operator
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Protocol, TypedDict, TypeVar, Unpack, cast, runtime_checkable
 
@@ -40,11 +40,13 @@ class Controls(TypedDict, total=False):
         callbacks: Functions of (population, logbook), called after every generation. One that has a
             `finish` method of the same form gets that called when the loop ends.
         checkpoint: A file to save the run to, and to resume it from if it is there.
+        may_change: Names of your variables or functions whose change should not stop a resume.
     """
 
     stop: StopLike
     callbacks: Sequence[Callback]
     checkpoint: PathLike | None
+    may_change: Collection[str]
 
 
 @runtime_checkable
@@ -158,10 +160,13 @@ class Loop:
             self.population = population or self.algorithm.first_population(toolbox)
             yield
 
-    def run(self, ngen: int, controls: Controls, table: Table | None) -> None:
+    def run(
+        self, ngen: int, controls: Controls, table: Table | None, must_resume: bool = True
+    ) -> None:
         """Run generations until there are `ngen` after the first population, or a stop holds.
 
         Those of a checkpoint count too. With a table to print the rows, long ones show a bar.
+        Unless it `must_resume`, an algorithm whose state cannot be saved runs all the same.
         """
         for name in controls.keys() - (known := Controls.__annotations__).keys():
             raise UsageError(f"The loop has no argument {name!r}.{hint(name, known)}")
@@ -172,10 +177,16 @@ class Loop:
             checkpoint = None
             if (path := controls.get("checkpoint")) is not None:
                 checkpoint = Checkpoint(
-                    path, self.algorithm, self.host, self._callbacks, self._halloffame, logbook
+                    path,
+                    self.algorithm,
+                    self.host,
+                    self._callbacks,
+                    self._halloffame,
+                    logbook,
+                    must_resume,
                 )
                 stack.enter_context(checkpoint.held())
-                checkpoint.resume(self.population)
+                checkpoint.resume(self.population, controls.get("may_change", ()))
             stack.callback(self._finish)
             if table and logbook:
                 table.resume(logbook)
@@ -207,6 +218,8 @@ class Loop:
         try:
             verdict = self._stop.check(population, logbook) if logbook else None
             while verdict is None and len(logbook) < rows:
+                if checkpoint and checkpoint.fault:
+                    raise UsageError(f"This run cannot be resumed. {checkpoint.fault}")
                 generation = Generation(self.host, len(logbook), table is not None)
                 if evaluation:
                     evaluation.begin_generation(logbook)

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from deap_policy.support.fingerprints import is_users
+from deap_policy.support.origins import is_users
 
 Env = gym.Env[Any, Any]
 Value = Any  # Whatever an environment holds.

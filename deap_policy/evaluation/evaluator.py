@@ -89,8 +89,8 @@ class Evaluator(Part):
         self.steps = self._batches = 0
         self.latest: Rollout | None = None
         self._lock = threading.RLock()  # A user's thread pool may call `evaluate` from several.
-        self._parcel: remote.Parcel[tuple[Players, Scoring]] | None = None
-        self._is_copy = False
+        self._parcel: remote.Parcel[tuple[Players, Scoring, Curriculum | None]] | None = None
+        self._is_copy = self._sees_generations = False
 
     @property
     def engine(self) -> Engine:
@@ -137,6 +137,11 @@ class Evaluator(Part):
 
     def evaluate(self, individual: Weights) -> tuple[float, ...]:
         """Return the individual's fitness: its mean over the current training episodes."""
+        if self._is_copy and self.statistics.is_running and not self._sees_generations:
+            raise UsageError(
+                'Under DEAP\'s loops, scaling="running" cannot learn from your own process pool: '
+                "use make_toolbox(workers=...) in its place, or one of our loops."
+            )
         if (conditions := _judging.get()) is not None:
             results = self._assess_aside([individual], conditions)
         else:
@@ -149,6 +154,7 @@ class Evaluator(Part):
 
     def map(self, function: Callable[..., T], *iterables: Iterable[Weights]) -> Iterable[T]:
         """Work as the built-in `map` does, but give an undecorated `evaluate` all at once."""
+        self._sees_generations = True
         self.statistics.refresh()  # DEAP's own loops have no other way to tell of a generation.
         evaluator = evaluator_of(function)
         if evaluator is None or len(iterables) != 1:
@@ -261,12 +267,17 @@ class Evaluator(Part):
         carried = (getattr(individual, "scaling", None) for individual in individuals)
         return [current if rows is None else rows for rows in carried]
 
+    def close(self) -> None:
+        """End workers and close environments. They come back if there is more to play."""
+        self.players.close()
+
     def notice(self) -> str:
         """Return why the fastest engine is not used, if it is not."""
         return f"Running in Gymnasium: {self.players.obstacle}." if self.players.obstacle else ""
 
     def begin_generation(self, logbook: Logbook) -> None:
         """Ask the curriculum, if there is one, for the options that follow these rows."""
+        self._sees_generations = True
         if self._curriculum is not None:
             self.options = self._curriculum(logbook)
             if not (self.options is None or isinstance(self.options, Mapping)):
@@ -311,13 +322,15 @@ class Evaluator(Part):
 
     def __getstate__(self) -> dict[str, object]:
         # Standard pools cannot pickle lambdas, and would build the engine again for every task.
-        self._parcel = self._parcel or remote.Parcel.of((self.players, self.scoring))
+        self._parcel = self._parcel or remote.Parcel.of(
+            (self.players, self.scoring, self._curriculum)
+        )
         left_out = dict.fromkeys(("players", "scoring", "latest", "_curriculum", "_lock"))
         return self.__dict__ | left_out | {"_is_copy": True}
 
     def __setstate__(self, state: dict[str, State]) -> None:
         self.__dict__.update(state, _lock=threading.RLock())
-        self.players, self.scoring = remote.unpack(state["_parcel"])
+        self.players, self.scoring, self._curriculum = remote.unpack(state["_parcel"])
 
     def _assess_aside(self, individuals: Sequence[Weights], conditions: Conditions) -> Results:
         """Assess individuals with the scalings that they carry, and learn nothing from it."""
@@ -353,6 +366,7 @@ class Evaluator(Part):
         best = int(np.argmax(results.fitnesses[:, 0] * self.scoring.objectives[0]))
         seeds = (conditions.seeds[results.rollout.steps[best].argmax()],)
         genome = genome_of(individuals[best], self.layout)
+        self._parcel = None  # The engine may be about to change.
         return self.players.audit(
             job_for([genome], results.scalings[best], replace(conditions, seeds=seeds))
         )

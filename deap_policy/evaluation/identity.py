@@ -13,15 +13,15 @@ from deap_policy.environments.making import Env
 from deap_policy.environments.state import Value, layers
 from deap_policy.environments.trials import Trial
 from deap_policy.policies.blueprint import Blueprint
-from deap_policy.support.fingerprints import Code, is_users
+from deap_policy.support.fingerprints import Code, is_time
 from deap_policy.support.gaussian import add_noise, standard_noise
+from deap_policy.support.origins import is_users
 from deap_policy.support.seeding import globals_kept
 
 # Too few for chaos to make much of another processor's rounding.
 _TRACED_STEPS = 12
 
 _DEEPEST, _MOST_ITEMS = 3, 100
-_A_TIME = 1e9  # A single number past this is taken for a clock's reading.
 
 
 def task_settings(task: Task) -> dict[str, object]:
@@ -64,7 +64,7 @@ def _numbers(name: str, value: Value, depth: int) -> Iterator[tuple[str, np.ndar
     if isinstance(value, Real | list | tuple) or hasattr(value, "__array__"):
         with suppress(ValueError, TypeError, RuntimeError):  # Ragged, or not numbers.
             values = np.array(value, float)
-            if not (values.ndim == 0 and values > _A_TIME):
+            if not (values.ndim == 0 and is_time(float(values))):
                 yield name, values
             return
     if isinstance(value, Mapping):

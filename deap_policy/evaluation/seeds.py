@@ -36,7 +36,11 @@ class TrainingSeeds(Part):
         self._round += 1
         self.resize(len(self.current))
 
+    def state_dict(self) -> dict[str, State]:
+        """Return all that changes during a run."""
+        return super().state_dict() | {"count": len(self.current)}
+
     def load_state_dict(self, state: dict[str, State]) -> None:
         """Go back to a state from `state_dict`."""
         super().load_state_dict(state)
-        self.resize(len(self.current))
+        self.resize(state.get("count", len(self.current)))

@@ -159,6 +159,8 @@ class Config:
     """A torch device for the forward passes, such as cuda."""
     timeout: Changeable[float | None] = None
     """Seconds after which an episode counts as hung."""
+    may_change: Changeable[tuple[str, ...]] = ()
+    """Names of your variables or functions whose change should not stop a resume."""
     table: Changeable[Literal["progress", "generations"]] = "progress"
     """What is printed: the run's progress in a limited number of rows, or every generation."""
     tensorboard: Changeable[bool] = False

@@ -43,7 +43,11 @@ def read_config(path: Path) -> Config:
 
 def config_bytes(config: Config) -> bytes:
     """Return the content of a config file."""
-    values = {k: v for k, v in config.flat().items() if v is not None and (v or k != "own_code")}
+    values = {
+        k: v
+        for k, v in config.flat().items()
+        if v is not None and (v or k not in ("own_code", "may_change"))
+    }
     try:
         return tomli_w.dumps({"format": FORMAT_VERSION, **values}).encode()
     except TypeError as error:

@@ -17,7 +17,7 @@ from deap_policy.runs.defaults import as_recorded, for_task, generations_of
 from deap_policy.runs.directory import RunDirectory
 from deap_policy.runs.sets import with_set_defaults
 from deap_policy.support.errors import UsageError, check_count, check_positive, hint
-from deap_policy.support.fingerprints import is_users
+from deap_policy.support.origins import is_users
 from deap_policy.support.settings import declared
 from deap_policy.toolbox import PolicyToolbox, make_toolbox
 
@@ -137,6 +137,8 @@ def _settle(
     check_count("test_episodes", config.test_episodes, most=len(TEST_SEEDS))
     algorithm = as_algorithm(config.algorithm).changed(**config.settings).completed(profile)
     known = declared(type(algorithm))
+    for name in sorted(known.keys() & declared(Config).keys()):
+        raise UsageError(f"Every run has a setting {name}: rename that of {algorithm.title()}.")
     plain = {name: value for name, value in algorithm.values().items() if known[name].is_plain}
     config = replace(config, algorithm=algorithm.title(), settings=plain)
     # What a script gives to make_toolbox, such as a schedule of its own, stays as it is.

@@ -146,9 +146,14 @@ class Run:
             )
             self._timekeeper.begin(has_generation=directory.checkpoint.exists())
             callbacks.append(self._timekeeper)
-        controls = Controls(stop=self._stops, callbacks=callbacks, checkpoint=directory.checkpoint)
+        controls = Controls(
+            stop=self._stops,
+            callbacks=callbacks,
+            checkpoint=directory.checkpoint,
+            may_change=config.may_change,
+        )
         table = ProgressTable(self.keeper) if config.table == "progress" else Table()
-        loop.run(generations_of(config), controls, table if verbose else None)
+        loop.run(generations_of(config), controls, table if verbose else None, must_resume=False)
         if loop.logbook.interrupted:  # In a notebook, the loop returns instead of raising.
             raise KeyboardInterrupt
 

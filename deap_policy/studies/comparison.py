@@ -108,6 +108,8 @@ def _variants(
     variants, used = {}, set[str]()
     for label, variant in labelled.items():
         changes = dict(variant) if isinstance(variant, Mapping) else {"algorithm": variant}
+        for name in sorted(changes.keys() & {*_NO_OTHER_STOP, "stop_steps", "seed", "env"}):
+            raise UsageError(f"compare keeps {name} the same for all, so {label} cannot change it.")
         chosen, shared = changes.get("algorithm", base.algorithm), base.settings
         if chosen is not None:
             is_meant = base.algorithm is None or base.algorithm == chosen

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from deap_policy.algorithms.choice import as_algorithm
 from deap_policy.algorithms.hosts import Host
 from deap_policy.algorithms.identity import Identity
 from deap_policy.algorithms.loop import Controls, Loop
@@ -63,6 +64,7 @@ def tune(
     out, trials = Path(out).expanduser(), check_count("trials", trials)
     first = _FIRST_SEED + (config.seed or 0)
     training_seeds = range(first, first + check_count("seeds", seeds))
+    config = replace(config, algorithm=own.pop("algorithm", config.algorithm))  # type: ignore[arg-type]
     plan = make_plan(replace(config, seed=first), None, own)
     plan.toolbox.close()
     steps = steps or config.stop_steps or (_CHEAP_STEPS if plan.profile.is_cheap else _COSTLY_STEPS)
@@ -71,10 +73,11 @@ def tune(
         algorithm=config.algorithm or plan.config.algorithm,
         stop_steps=check_positive("steps", steps),
     )
+    chosen = as_algorithm(config.algorithm).values()
     ranges = {
         name: setting
         for name, setting in declared(type(plan.algorithm)).items()
-        if setting.about.search and name not in config.settings
+        if setting.about.search and name not in config.settings and chosen[name] == setting.default
     }
     if not ranges:
         raise UsageError(
@@ -110,14 +113,11 @@ def tune(
 def _claim(path: Path, plan: Plan, search: Mapping[str, object]) -> None:
     """Record the task of a new search, or refuse to add to the search of another."""
     flat = {k: v for k, v in plan.config.flat().items() if k not in (*MAY_CHANGE, "env_kwargs")}
-    parts = (
-        plan.toolbox.evaluator.settings(),
-        Host(plan.toolbox).settings(),
-        plan.algorithm.settings(),
-    )
-    identity = Identity({**flat, **parts[0], **parts[1], **parts[2], **search})
+    identity = Identity(plan.algorithm, Host(plan.toolbox), {**flat, **search})
     if path.exists():
-        identity.check(read_data(path, "tuning", FORMAT_VERSION), str(path.parent))
+        identity.check(
+            read_data(path, "tuning", FORMAT_VERSION), str(path.parent), plan.config.may_change
+        )
     else:
         write_data(path, "tuning", FORMAT_VERSION, identity.record())
 

@@ -8,32 +8,31 @@ import dataclasses
 import dis
 import functools
 import hashlib
-import os
 import random
-import site
-import sys
 import sysconfig
+import time
+from argparse import Namespace
 from collections import deque
 from collections.abc import Iterator, Mapping
 from enum import Enum
 from itertools import repeat
 from pathlib import Path, PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 
 from deap_policy.support.deap_types import Toolbox
+from deap_policy.support.origins import is_users, is_users_code
 from deap_policy.support.states import Part, Stateful, is_individual
 
-_PACKAGE = __name__.partition(".")[0]
-_LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-_OUR_FOLDER = f"{Path(__file__).parent.parent}{os.sep}"
 _PYTHON = sysconfig.get_python_version()
 _TOLERANCE = 1e-5
 
 # These differ with the lines and the imports round a function, but not with what it does.
 _IDLE = {"NOP", "PUSH_NULL", "EXTENDED_ARG", "PRECALL", "RESUME"}
+_READING_ANY = ("getattr", "vars", "asdict", "astuple", "__dict__")
+_MOST_VARIABLES, _A_YEAR = 100, 3e7
 _NOT_THE_TASK = {"render", "close", "metadata", "spec"}
 
 
@@ -66,50 +65,57 @@ class Fingerprint(NamedTuple):
         return bool((abs(ours - theirs) <= _TOLERANCE * ours[:, 1:]).all())
 
 
-def fingerprints(label: str, value: object) -> dict[str, Fingerprint]:
+class Reading(NamedTuple):
+    """What a value's code refers to, by name: its fingerprints, and its random generators."""
+
+    fingerprints: dict[str, Fingerprint]
+    generators: dict[str, object]
+
+
+def read_through(label: str, value: object) -> Reading:
     """Return one fingerprint for the value, and one for each variable that its code reads."""
-    found: dict[str, Fingerprint] = {}
-    waiting, seen = deque([(label, value)]), set[int]()
+    found, reader = Reading({}, {}), _Reader()
+    waiting = deque([(label, value)])
     while waiting:
         name, value = waiting.popleft()
-        reader = _Reader(seen)
-        text = "\0".join(reader.read(value))
-        digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
-        while name in found:
+        while name in found.fingerprints:
             name += "'"
-        found[name] = Fingerprint(digest, tuple(reader.sums), _PYTHON if reader.has_code else None)
-        waiting.extend((f"{variable} in {label}", held) for variable, held in reader.variables)
+        found.fingerprints[name] = reader.fingerprint(name.removesuffix(f" in {label}"), value)
+        if type(value) in (random.Random, np.random.Generator, np.random.RandomState):
+            found.generators[name] = value
+        waiting.extend((f"{variable} in {label}", held) for variable, held in reader.take_due())
     return found
-
-
-def is_users(definition: ModuleType | type | FunctionType) -> bool:
-    """Say whether code comes from a script, a notebook or a project, and not from a library."""
-    is_module = isinstance(definition, ModuleType)
-    return _is_users_module(definition.__name__ if is_module else str(definition.__module__))
-
-
-@functools.cache
-def _is_users_module(name: str) -> bool:
-    if name.partition(".")[0] in (_PACKAGE, *sys.stdlib_module_names):
-        return False
-    return not str(getattr(sys.modules.get(name), "__file__", "")).startswith(_LIBRARIES)
 
 
 class _Reader:
     """Spells one value out. Variables are set aside, as a run may change some and not others."""
 
-    def __init__(self, seen: set[int]) -> None:
-        self.sums: list[float] = []
+    def __init__(self) -> None:
         self.variables: list[tuple[str, object]] = []
-        self.has_code = False
-        self._seen = seen
+        self._attributes: list[tuple[str, object]] = []
+        self._names, self._seen = set[str](), set[int]()
+
+    def fingerprint(self, name: str, value: object) -> Fingerprint:
+        self._name, self.sums, self.has_code = name, list[float](), False
+        text = "\0".join(self.read(value))
+        digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+        return Fingerprint(digest, tuple(self.sums), _PYTHON if self.has_code else None)
+
+    def take_due(self) -> list[tuple[str, object]]:
+        """Return the variables that have been set aside. An attribute waits until code names it."""
+        due, self.variables = self.variables, []
+        attributes, self._attributes = self._attributes, []
+        for name, held in attributes:
+            is_read = not self._names.isdisjoint((name.rpartition(".")[2], *_READING_ANY))
+            (due if is_read else self._attributes).append((name, held))
+        return due
 
     def read(self, value: object) -> Iterator[str]:
         value = getattr(value, "py_func", value) if callable(value) else value
         if isinstance(value, PurePath) or (isinstance(value, str) and Path(value).is_absolute()):
             return
         if isinstance(value, float):
-            yield f"{value:.12g}"
+            yield "a time" if is_time(value) else f"{value:.12g}"
         elif value is None or isinstance(value, int | str | bytes | range | Enum | repeat):
             yield repr(value)
         elif isinstance(value, set | frozenset):
@@ -134,6 +140,9 @@ class _Reader:
             return
         if isinstance(value, Mapping):
             for key, item in value.items():
+                if isinstance(key, str) and len(value) <= _MOST_VARIABLES:
+                    self.variables.append((f"{self._name}[{key}]", item))
+                    item = None
                 yield from self._items((key, item))
         elif isinstance(value, list | deque):
             yield from self._items(tuple(value))
@@ -149,9 +158,19 @@ class _Reader:
         elif isinstance(value, type):
             yield from self._class(value)
         else:
-            yield str(getattr(value, "__name__", "")) if callable(value) else ""
-            yield from self.read(type(value))
-            self.variables += _attributes(value)
+            yield from self._instance(value)
+
+    def _instance(self, value: object) -> Iterator[str]:
+        kind, attributes = type(value), dict(getattr(value, "__dict__", {}))
+        yield str(getattr(value, "__name__", "")) if callable(value) else ""
+        yield from self._items((kind, attributes.pop("__wrapped__", None)))
+        if isinstance(value, Stateful):  # Its arrays and parts are state, which is restored.
+            attributes = {k: v for k, v in attributes.items() if isinstance(v, int | float | str)}
+        named = [(f"{kind.__name__}.{name}", held) for name, held in attributes.items()]
+        if is_users(kind) or isinstance(value, SimpleNamespace | Namespace):
+            self._attributes += named
+        elif dataclasses.is_dataclass(value) or kind.__module__.startswith("deap."):
+            self.variables += named  # The code that reads them is not read here.
 
     def _class(self, kind: type) -> Iterator[str]:
         for each in kind.__mro__:
@@ -162,7 +181,9 @@ class _Reader:
                 is_hidden = name.startswith(("__", "_abc")) and name not in ("__init__", "__call__")
                 if not (is_hidden or name in _NOT_THE_TASK):
                     yield name * callable(member)
-                    self.variables.append((f"{each.__name__}.{name}", member))
+                    is_code = callable(member) or isinstance(member, property | classmethod)
+                    place = self.variables if is_code else self._attributes
+                    place.append((f"{each.__name__}.{name}", member))
 
     def _function(self, function: FunctionType) -> Iterator[str]:
         code = function.__code__
@@ -171,12 +192,13 @@ class _Reader:
                 self.variables.append((name, cell.cell_contents))
             except ValueError:  # It has not been assigned yet.
                 continue
-        if code.co_filename.startswith((*_LIBRARIES, _OUR_FOLDER)):
+        if not is_users_code(code):
             yield code.co_name
             return
         yield from self._items((code, function.__defaults__, function.__kwdefaults__))
         steps = list(_steps(code))
         names = sorted({step.argval for step in steps if step.opcode in dis.hasname})
+        self._names.update(names)
         for name in sorted({step.argval for step in steps if step.opname == "LOAD_GLOBAL"}):
             held = function.__globals__.get(name)
             if isinstance(held, ModuleType) and is_users(held):
@@ -210,14 +232,9 @@ class _Reader:
             self.sums += [float(weighted.sum()), float(np.linalg.norm(weighted))]
 
 
-def _attributes(value: object) -> list[tuple[str, object]]:
-    """Return the attributes that configure an object. A library's are its own affair."""
-    kind = type(value)
-    is_open = is_users(kind) or dataclasses.is_dataclass(value) or kind.__module__[:5] == "deap."
-    attributes = getattr(value, "__dict__", {}).items() if is_open else ()
-    if isinstance(value, Stateful):  # Its arrays and parts are state, which is restored.
-        attributes = [(name, v) for name, v in attributes if isinstance(v, int | float | str)]
-    return [(f"{kind.__name__}.{name}", held) for name, held in attributes]
+def is_time(number: float) -> bool:
+    """Say whether a number looks like a reading of `time.time()`, which no two runs share."""
+    return abs(number - time.time()) < _A_YEAR * 5
 
 
 def _steps(code: CodeType) -> Iterator[dis.Instruction]:

@@ -116,13 +116,11 @@ class Streams(Part):
 
     def lent_to(self, operator: Slot) -> Slot:
         """Return one of DEAP's operators, drawing from here and not from the caller's `random`."""
+        return functools.update_wrapper(functools.partial(self._call, operator), operator)
 
-        @functools.wraps(operator)
-        def seeded(*arguments: object, **settings: object) -> object:
-            with self.for_call():
-                return operator(*arguments, **settings)
-
-        return seeded
+    def _call(self, operator: Slot, /, *arguments: object, **settings: object) -> object:
+        with self.for_call():
+            return operator(*arguments, **settings)
 
     def settings(self) -> dict[str, object]:
         """Return the seed, if one was given."""

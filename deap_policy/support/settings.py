@@ -80,7 +80,7 @@ _known: dict[Callable[..., object], dict[str, Declared]] = {}
 
 
 def declared(owner: Callable[..., object]) -> dict[str, Declared]:
-    """Return the settings of a class or function: its arguments that have a default."""
+    """Return the settings of a class or function: its arguments with a default or a keyword."""
     if owner not in _known:
         _known[owner] = dict(_declarations(owner))
     return _known[owner]
@@ -88,16 +88,20 @@ def declared(owner: Callable[..., object]) -> dict[str, Declared]:
 
 def _declarations(owner: Callable[..., object]) -> Iterator[tuple[str, Declared]]:
     for argument in inspect.signature(owner, eval_str=True).parameters.values():
-        if argument.default is argument.empty:
+        is_required = argument.default is argument.empty
+        if is_required and argument.kind is not argument.KEYWORD_ONLY:
             continue
         kind, notes = argument.annotation, []
         if kind is argument.empty:
-            kind = type(argument.default)
+            kind = int | float if type(argument.default) is int else type(argument.default)
         if typing.get_origin(kind) is Annotated:
             kind, *notes = typing.get_args(kind)
         about = next((note for note in notes if isinstance(note, Setting)), Setting())
         default = argument.default if about.in_runs is None else about.in_runs
-        yield about.name or argument.name, Declared(argument.name, kind, default, about)
+        yield (
+            about.name or argument.name,
+            Declared(argument.name, kind, None if is_required else default, about),
+        )
 
 
 def _is_plain(kind: object) -> bool:

@@ -1,20 +1,38 @@
 """What a checkpoint keeps of an object, however deeply its state is nested."""
 
 import random
+import sys
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from copy import deepcopy
-from typing import Any, Protocol, runtime_checkable
+from itertools import chain, repeat
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, Protocol, TypeGuard, runtime_checkable
 
 import numpy as np
 
 from deap_policy.support.deap_types import Toolbox
 from deap_policy.support.errors import UsageError
+from deap_policy.support.origins import is_users
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # Numbers, text, arrays and individuals, nested in any way. Its owner knows the form.
 State = Any
 
-_NOT_KEPT, _OBJECT = "state that is not kept", "state of an object"
+_NOT_KEPT, _OBJECT, _CLASS = "state that is not kept", "state of an object", "class"
+_MAKERS: dict[str, Callable[[State], object]] = {
+    "set": lambda _: set(),
+    "deque": lambda state: deque(maxlen=state[1]),
+    "Random": lambda _: random.Random(),
+    "Generator": lambda _: np.random.default_rng(),
+    "RandomState": lambda _: np.random.RandomState(),
+}
+
+
+class Unsavable(UsageError):
+    """State that no checkpoint can hold."""
 
 
 @runtime_checkable
@@ -63,34 +81,22 @@ def capture(value: object, seen: set[int], owner: str | None = None) -> State:
     """
     if value is None or isinstance(value, bool | int | float | str | np.generic):
         return value
-    if is_individual(value) or _is_array(value):
+    if is_individual(value) or (isinstance(value, np.ndarray) and value.dtype.kind in "biuf"):
         return deepcopy(value)
+    if _is_tensor(value):
+        return value.detach().clone()
     if isinstance(value, dict):
         return {key: capture(item, seen, owner) for key, item in value.items()}
-    if isinstance(value, list | tuple | deque):
+    if isinstance(value, list | tuple):
         items = [capture(item, seen, owner) for item in value]
         return tuple(items) if isinstance(value, tuple) else items
-    if isinstance(value, set):
-        return {_OBJECT: capture(list(value), seen, owner)}
     if id(value) in seen or isinstance(value, type | Toolbox):
         return {_NOT_KEPT: True}
     seen.add(id(value))
-    if isinstance(value, Stateful):
-        return {_OBJECT: value.state_dict()}
-    if type(value) is random.Random:
-        return {_OBJECT: value.getstate()}
-    if isinstance(value, np.random.Generator):
-        return {_OBJECT: value.bit_generator.state}
-    if isinstance(value, np.random.RandomState):
-        return {_OBJECT: value.get_state()}
-    if owner is None or callable(value):
-        return {_NOT_KEPT: True}
-    if not hasattr(value, "__dict__"):
-        raise UsageError(
-            f"A checkpoint cannot save the {type(value).__name__} in {owner}: "
-            "give that a state_dict and a load_state_dict method."
-        )
-    return {_OBJECT: capture(vars(value), seen, owner)}
+    state = _state_of(value, seen, owner)
+    if not isinstance(value, Stateful):  # Each place that holds it gets a copy, but for a cycle.
+        seen.remove(id(value))
+    return {_NOT_KEPT: True} if state is None else as_object(state) | {_CLASS: _name(type(value))}
 
 
 def restore(value: object, state: State) -> State:
@@ -100,7 +106,8 @@ def restore(value: object, state: State) -> State:
     if isinstance(state, dict) and _NOT_KEPT in state:
         return value
     if isinstance(state, dict) and _OBJECT in state:
-        return _restore_object(value, state[_OBJECT])
+        is_there = value is not None and state.get(_CLASS) in (None, _name(type(value)))
+        return _restore_object(value if is_there else _blank(state), state[_OBJECT])
     if isinstance(state, dict):
         target = value if isinstance(value, dict) else {}
         items = {key: restore(target.get(key), item) for key, item in state.items()}
@@ -108,7 +115,15 @@ def restore(value: object, state: State) -> State:
         target.update(items)
         return target
     if isinstance(state, list | tuple):
-        return _restore_sequence(value, state)
+        old = list(value) if isinstance(value, list | tuple) else []
+        restored = list(map(restore, chain(old, repeat(None)), state))
+        if isinstance(value, list) and isinstance(state, list):
+            value[:] = restored
+            return value
+        return getattr(value, "_make", type(state))(restored)  # A named tuple stays one.
+    if _is_tensor(value) and _is_tensor(state) and value.shape == state.shape:
+        value.detach().copy_(state)  # An optimiser may hold it too.
+        return value
     return state
 
 
@@ -117,40 +132,68 @@ def as_object(state: State) -> State:
     return {_OBJECT: state}
 
 
-def _is_array(value: object) -> bool:
-    is_tensor = type(value).__module__.startswith("torch") and hasattr(value, "__array__")
-    return is_tensor or (isinstance(value, np.ndarray) and value.dtype.kind in "biuf")
+def _is_tensor(value: object) -> "TypeGuard[Tensor]":
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
-def _restore_sequence(value: object, state: Sequence[State]) -> State:
-    old = list(value) if isinstance(value, list | tuple | deque) else []
-    items = list(map(restore, [*old, *[None] * len(state)], state))
-    if isinstance(value, list | deque) and isinstance(state, list):
-        value.clear()
-        value.extend(items)
-        return value
-    if isinstance(state, tuple):
-        return value._make(items) if hasattr(value, "_make") else tuple(items)
-    return items
+def _state_of(value: object, seen: set[int], owner: str | None) -> State:
+    if isinstance(value, Stateful):  # torch's modules give their live tensors.
+        return value.state_dict() if isinstance(value, Part) else deepcopy(value.state_dict())
+    if isinstance(value, set | deque):
+        return capture(list(value), seen, owner), getattr(value, "maxlen", None)
+    if type(value) is random.Random:
+        return value.getstate()
+    if isinstance(value, np.random.Generator):
+        return value.bit_generator.state
+    if isinstance(value, np.random.RandomState):
+        return value.get_state()
+    if owner is None or callable(value):
+        return None
+    if not (_is_plain_class(type(value)) and type(value).__dictoffset__):
+        raise Unsavable(
+            f"A checkpoint cannot save the {type(value).__name__} in {owner}: "
+            f"give {owner} a state_dict and a load_state_dict method."
+        )
+    return capture(value.__dict__, seen, owner)
+
+
+def _is_plain_class(kind: type) -> bool:
+    """Say whether its attributes are all that there is to an object. A library's may hide more."""
+    return is_users(kind) or kind is SimpleNamespace or kind.__module__.startswith("deap")
+
+
+def _name(kind: type) -> str:
+    return kind.__qualname__  # Its module's name changes when a file is moved.
+
+
+def _blank(state: State) -> object:
+    """Return an empty object of a class that the program has. Nothing is imported or called."""
+    if (name := state.get(_CLASS)) in _MAKERS:
+        return _MAKERS[name](state[_OBJECT])
+    waiting, found = [object], list[type]()
+    while waiting:
+        waiting += (subclasses := type.__subclasses__(waiting.pop()))
+        found += [kind for kind in subclasses if _name(kind) == name and _is_plain_class(kind)]
+    if not found or issubclass(found[-1], Stateful):
+        raise UsageError(
+            f"The checkpoint holds a {name} that this run has not made yet: make it before the "
+            "first generation, or give its owner state_dict and load_state_dict."
+        )
+    return found[-1].__new__(found[-1])
 
 
 def _restore_object(value: object, state: State) -> object:
     if isinstance(value, Stateful):
         value.load_state_dict(state)
-    elif isinstance(value, set):
+    elif isinstance(value, set | deque):
         value.clear()
-        value.update(state)
+        (value.update if isinstance(value, set) else value.extend)(restore(None, state[0]))
     elif isinstance(value, random.Random):
         value.setstate(state)
     elif isinstance(value, np.random.Generator):
         value.bit_generator.state = state
     elif isinstance(value, np.random.RandomState):
         value.set_state(state)
-    elif value is not None:
-        restore(vars(value), state)
     else:
-        raise UsageError(
-            "The checkpoint holds an object that this run has not made yet: make each object "
-            "before the first generation, or give its owner state_dict and load_state_dict."
-        )
+        restore(value.__dict__, state)
     return value

@@ -1,13 +1,16 @@
 """A user's algorithm, strategy or operators get all that ours do."""
 
+import pickle
 import sys
-from dataclasses import replace
+from collections import defaultdict, deque
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import pytest
-from deap import base, cma, creator
+import torch
+from deap import base, cma, creator, tools
 
 import deap_policy as dp
 from deap_policy.cli import main
@@ -65,6 +68,42 @@ class Averaging:
         self.mean = np.mean(list(map(self.toolbox.to_vector, dp.best_first(population)[:2])), 0)
 
 
+@dataclass
+class Record:
+    score: float
+
+
+class Hoarder(dp.Algorithm):
+    """State in all the forms that people keep it in."""
+
+    population = 4
+    reach: float = 0.5
+    seen: list = field(default_factory=list)
+
+    def start(self, toolbox):
+        self.shift, self.layer = torch.zeros(1, requires_grad=True), torch.nn.Linear(1, 1)
+        self.optimiser = torch.optim.Adam([self.shift], 0.1)
+        self.hall, self.records = tools.HallOfFame(2), []
+        self.recent = defaultdict(lambda: deque(maxlen=2))
+
+    def step(self, generation, population):
+        self.layer.bias.data += 1
+        self.reach *= 0.9
+        (self.shift - 1).square().sum().backward()
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        generation.score([dp.mutSigmaNoise(each, self.reach)[0] for each in population])
+        self.hall.update(population)
+        self.seen.append(score := population[0].fitness.values[0])
+        self.records.append(Record(score))
+        self.recent["scores"].append(score)
+        sums = [*self.seen, *self.recent["scores"], *(each.score for each in self.records)]
+        generation.log(
+            sum=sum(sums) + self.hall[-1].fitness.values[0], torch=self.layer(self.shift).item()
+        )
+        return population
+
+
 def halve(individual):
     individual["0.bias"] = individual["0.bias"] / 2 + np.random.rand()
     return (individual,)
@@ -80,6 +119,7 @@ def outcome(directory):
         {"algorithm": HillClimber},
         {"algorithm": HillClimber(reach=0.5)},
         {"algorithm": Averaging},
+        {"algorithm": Hoarder},
         {"algorithm": "simple", "operators": {"mutate": halve}},
     ],
 )
@@ -192,15 +232,37 @@ def test_deaps_own_strategy_is_checkpointed():
             {"step": lambda self, generation, population: generation.score(population)},
             "must return",
         ),
-        (
-            {"start": lambda self, toolbox: setattr(self, "numbers", iter([1]))},
-            "cannot save the list_iterator",
-        ),
+        ({"__annotations__": {"episodes": int}, "episodes": 7}, "rename that of slip"),
+        ({"__annotations__": {"reach": float}}, "give each setting a default"),
     ],
 )
 def test_a_slip_in_an_algorithm_is_named(members, message):
     with pytest.raises(dp.UsageError, match=message):
         dp.train(replace(SMALL, algorithm=type("Slip", (dp.Algorithm,), members)), "run")
+
+
+class Sealed(HillClimber):
+    def start(self, toolbox):
+        super().start(toolbox)
+        self.foreign = iter([1])
+
+
+def test_state_that_cannot_be_saved_is_said_at_once_and_stops_only_a_resume():
+    with pytest.raises(dp.UsageError, match="cannot save the list_iterator"):
+        dp.evolve(Sealed(), cartpole(), 1, checkpoint="checkpoint")
+    with pytest.warns(UserWarning, match="cannot be resumed"):
+        dp.train(replace(SMALL, algorithm=Sealed, generations=1), "run")
+    with pytest.raises(dp.UsageError, match="give Sealed a state_dict"):
+        dp.train(replace(SMALL, algorithm=Sealed, generations=2), "run")
+
+
+def test_a_toolbox_pickles_for_islands_in_other_processes():
+    toolbox = cartpole(scaling="running", fitness=lambda episode: episode.steps)
+    twin = pickle.loads(pickle.dumps(toolbox))
+    with pytest.raises(dp.UsageError, match="your own process pool"):
+        twin.evaluate(twin.from_vector(np.zeros(58)))
+    first, second = (dp.eaSimple(t.population(6), t, 0.5, 0.5, 2)[0] for t in (toolbox, twin))
+    assert first == second
 
 
 def test_vectors_go_there_and_back_in_the_order_of_the_names():

@@ -25,7 +25,9 @@ def read_json(name):
 
 
 def assert_goes_on(name, earlier, logbook):
-    assert timeless(logbook[: len(earlier)]) == timeless(earlier)
+    *kept, last = timeless(logbook[: len(earlier)])
+    assert kept == timeless(earlier[:-1])
+    assert last == pytest.approx(timeless(earlier)[-1], rel=1e-4)  # It may be past the checkpoint.
     expected, row = read_json("next_rows.json")[name], logbook[len(earlier)]
     assert {column: row[column] for column in expected} == pytest.approx(expected, rel=1e-3)
 

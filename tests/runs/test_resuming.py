@@ -4,8 +4,10 @@ import json
 import os
 import shlex
 import signal
+import time
+from argparse import Namespace
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -120,6 +122,52 @@ def weighted(episode, weight):
     return weight * episode.total_reward
 
 
+def reading(options):
+    return lambda episode: options.sign * episode.total_reward
+
+
+def counting(book):
+    def fitness(episode):
+        book["calls"] += 1
+        return book["sign"] * episode.total_reward
+
+    return fitness
+
+
+def test_what_the_code_does_not_read_or_the_user_excuses_may_change():
+    def run(ngen, version, **controls):
+        options, began = Namespace(sign=1, ngen=ngen), time.time()
+        toolbox = cartpole(fitness=lambda e: options.sign * e.total_reward + 0 * began * version)
+        return dp.eaSimple(toolbox.population(4), toolbox, 0, 1, ngen, checkpoint="run", **controls)
+
+    run(1, 1)
+    run(2, 1)
+    with pytest.raises(dp.UsageError, match="list 'version' in may_change"):
+        run(3, 2)
+    assert len(run(3, 2, may_change=["version"])[1]) == 4
+
+
+def test_what_callbacks_change_and_operators_draw_from_is_restored():
+    def run(ngen, **controls):
+        toolbox, generator = cartpole(), np.random.default_rng(0)
+
+        def mutate(gain, individual, sigma):
+            return dp.mutSigmaNoise(individual, gain * sigma * generator.random())
+
+        def tighten(*_):
+            [gain], sigma = toolbox.mutate.args, toolbox.mutate.keywords["sigma"]
+            toolbox.register("mutate", mutate, 0.9 * gain, sigma=sigma / 2)
+            toolbox.episodes += 1
+
+        toolbox.register("mutate", mutate, 1.0, sigma=1.0)
+        return dp.eaSimple(
+            toolbox.population(4), toolbox, 0, 1, ngen, callbacks=[tighten], **controls
+        )[0]
+
+    run(2, checkpoint="run")
+    assert run(4, checkpoint="run") == run(4)
+
+
 class Squashing(nn.Module):
     def __init__(self, activation):
         super().__init__()
@@ -147,6 +195,9 @@ def mutation(sigma):
         lambda n: {"fitness": [lambda e: e.total_reward, lambda e: -e.total_reward][n - 1]},
         lambda n: {"fitness": lambda e: n * e.total_reward},
         lambda n: {"fitness": partial(weighted, weight=n)},
+        lambda n: {"fitness": reading(Namespace(sign=n))},
+        lambda n: {"fitness": counting({"sign": n, "calls": 0})},
+        lambda n: {"fitness": partial(lambda e, f: f(), f=cache(lambda: n))},
         lambda n: {"behaviour": lambda e: n},
         lambda n: {"curriculum": lambda log: {"y_init": n}},
         lambda n: {"schedule": lambda trend: 1 / n},
@@ -220,6 +271,7 @@ def another_value(name, setting, value):
         "start": "other/policy.safetensors",
         "wrappers": ("ClipAction",),
         "table": "generations",
+        "may_change": ("x",),
         "own_code": ("fitness",),
     }
     if name in choices or "bool" in str(setting.kind):

@@ -14,7 +14,8 @@ from deap_policy.algorithms.interface import Algorithm
 from deap_policy.algorithms.loop import Controls, run_verbosely
 from deap_policy.support.deap_types import HallOfFame, Logbook, Statistics, Toolbox
 from deap_policy.support.errors import UsageError
-from deap_policy.support.fingerprints import Code, is_users
+from deap_policy.support.fingerprints import Code
+from deap_policy.support.origins import is_users
 from deap_policy.support.settings import declared
 from deap_policy.support.states import State, Stateful
 from deap_policy.weights import Individual, layout_of, with_weights
