@@ -3,7 +3,7 @@
 import copy
 import weakref
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from math import ceil, isfinite
@@ -40,6 +40,8 @@ _BOXED = frozenset([np.ndarray, list, tuple])  # What a reward of one number may
 _OVERTIME = 20  # So many times the limit.
 # In episodes: how often one is replayed by a veteran, and to check that it repeats.
 _VETERAN_EVERY, _REPLAY_EVERY = 16, 256
+# How much a veteran plays in one `watch` at most.
+_WATCHED_EPISODES, _WATCHED_STEPS = 32, 5000
 
 
 def last_stride(inputs: int) -> int:
@@ -93,6 +95,7 @@ class GymnasiumEngine:
         self._may_ignore_seed = not (task.habits.uses_seed or task.blueprint.action_noise)
         self._played = 0
         self._any_instance: Env | None = None
+        self._first_watched: tuple[Job, Rollout, State] | None = None
 
     def __reduce__(self) -> tuple[type["GymnasiumEngine"], tuple[Task]]:
         return GymnasiumEngine, (replace(self._task, habits=self.habits),)
@@ -112,12 +115,27 @@ class GymnasiumEngine:
                 if self.habits.repeats and not self.habits.is_stock and job.span:
                     if not self._still_repeats(job, rollout, shared):
                         return self.play(job)
-                    self._exercise_veteran(job)
+                    due = range(-self._played % _VETERAN_EVERY, len(job.span), _VETERAN_EVERY)
+                    self._exercise_veteran(job, due)
                     self._played += len(job.span)
             finally:
                 if self.habits.exclusive:  # Another toolbox may need its one instance next.
                     self.close()
         return rollout
+
+    def watch(self, job: Job) -> None:
+        """Look for memory as `play` does, on behalf of an engine that steps no real instance."""
+        if self.habits.is_stock or not self.habits.repeats:
+            return
+        if self._first_watched is None:
+            self._first_watched = (job.part(0, 1), self.play(job.part(0, 1)), self._shared())
+        first, expected, shared = self._first_watched
+        repeats = np.array_equal(self.play(first).returns, expected.returns, equal_nan=True)
+        if not repeats and (moved := differences(shared, self._shared())):
+            raise memory.refusal(self._environment.name, moved)
+        count = min(_WATCHED_EPISODES, ceil(_WATCHED_STEPS / (1 + expected.steps[0])))
+        seeds = tuple(range(job.seeds[0], job.seeds[0] + count))
+        self._exercise_veteran(replace(job, seeds=seeds, span=range(count)), range(count))
 
     def close(self) -> None:
         """Close the environments."""
@@ -181,7 +199,7 @@ class GymnasiumEngine:
         self._change_habits(reusable=False, independent=False, repeats=not was_careful)
         return False
 
-    def _exercise_veteran(self, job: Job) -> None:
+    def _exercise_veteran(self, job: Job, numbers: Iterable[int]) -> None:
         """Replay a few episodes in an instance that keeps its counts, to see if they raise a level.
 
         The scores come from instances that are as good as new, in which no level would ever rise.
@@ -190,7 +208,7 @@ class GymnasiumEngine:
             return
         if "veteran" not in self._pools:
             self._pools["veteran"] = Instances(self._environment, self.habits, forgets=False)
-        for number in range(-self._played % _VETERAN_EVERY, len(job.span), _VETERAN_EVERY):
+        for number in numbers:
             part = job.part(number, number + 1)
             unused = Rollout.blank(part, self._actor.inputs.shape[1], self._stride)
             for episode in _episodes(part, self._actor.slots):

@@ -64,6 +64,8 @@ def assert_scores_as_new_instances(env, seeds=range(12)):
     expected = plain_returns(toolbox, population, env, seeds)
     assert (toolbox.rollout(population, seeds).returns == expected).all()
     assert (toolbox.rollout(population[::-1], seeds[::-1]).returns == expected[::-1, ::-1]).all()
+    found = toolbox_for(env, engine="auto").rollout(population, seeds).returns
+    assert np.allclose(found, expected, 1e-4, 1e-4)
 
 
 def task_for(env, env_kwargs=None, action_mask=False, **choices):

@@ -109,10 +109,12 @@ class HarderForAll(Slider):
 
 
 @pytest.mark.parametrize("env", [HarderAfterSuccess, HarderForAll])
-def test_a_level_that_rises_only_in_training_is_refused_then(env):
-    toolbox = toolbox_for(env)
+@pytest.mark.parametrize("engine", ["gymnasium", "compiled"])
+def test_a_level_that_rises_only_in_training_is_refused_then(env, engine):
+    HarderForAll.episodes = 0
+    toolbox = toolbox_for(env, engine=engine)
     with pytest.raises(dp.UsageError, match="remembers earlier episodes"):
-        dp.eaSimple(toolbox.population(20), toolbox, 0.5, 1, 10, verbose=False)
+        dp.eaSimple(toolbox.population(20), toolbox, 0.5, 1, 16, verbose=False)
 
 
 class Coasting(Slider):

@@ -199,9 +199,13 @@ class NoiseDecays(Slider):
 
 
 @pytest.mark.parametrize("env", [SwitchesDataSet, DataRunsOut, NoiseDecays])
-def test_a_habit_that_changes_the_task_is_refused(env):
+@pytest.mark.parametrize("engine", ["gymnasium", "auto"])
+def test_a_habit_that_changes_the_task_is_refused(env, engine):
+    def train(toolbox):
+        dp.eaSimple(toolbox.population(20), toolbox, 0.5, 1, 5, verbose=False)
+
     with pytest.raises(dp.UsageError, match="remembers earlier episodes"):
-        dp.eaSimple((toolbox := toolbox_for(env)).population(20), toolbox, 0.5, 1, 5, verbose=False)
+        train(toolbox_for(env, engine=engine))
 
 
 GENERATOR = np.random.default_rng()

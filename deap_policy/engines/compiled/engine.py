@@ -112,6 +112,8 @@ class CompiledEngine:
             return None
         if difference := self._auditor.along(player.program, job):
             return difference
+        with self._lock:
+            self._real.watch(job)
         if self.traps(job).share < 1:
             return None
         seeds = tuple(range(job.seeds[0], job.seeds[0] + _TRAP_TRIALS))

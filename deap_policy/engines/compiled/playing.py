@@ -32,7 +32,8 @@ _WORTH_A_THREAD = 1.5e-4
 _CALL_SECONDS = 0.05  # Ctrl-C has to wait for the kernel.
 
 _PARTS_PER_THREAD = 4
-_MOST_WEIGHTS_IN_A_PART = 2**24
+_SIMULATOR_PART_SECONDS = 0.004
+_MOST_WEIGHTS = 2**24  # In one part, which has a copy of them.
 _NO_NOISE = np.empty((0, 0, 0), np.float32)
 
 
@@ -92,9 +93,11 @@ class Player:
         """Fill in the work's records."""
         count, sharing = len(work.job.span), min(GROUP, len(work.job.seeds))
         step_cost = self.program.cost + WEIGHT_COST * len(self._actor.sources) / sharing
-        seconds = count * step_cost * min(self._typical_steps, work.max_steps)
-        threads = max(1, min(self._threads, count, int(seconds / _WORTH_A_THREAD)))
-        parts, given_up = iter(self._split(work.job, threads)), threading.Event()
+        episode_cost = step_cost * min(self._typical_steps, work.max_steps)
+        threads = max(1, min(self._threads, count, int(count * episode_cost / _WORTH_A_THREAD)))
+        size = self._part_size(work.job, threads, episode_cost)
+        parts = iter([range(start, min(start + size, count)) for start in range(0, count, size)])
+        given_up = threading.Event()
         helpers = [
             _pool(self._threads - 1).submit(self._drain, work, parts, given_up)
             for _ in range(threads - 1)
@@ -108,27 +111,22 @@ class Player:
             given_up.set()
             wait(helpers)
             raise
-        if self._threads > 1:
-            self._typical_steps = int(work.records.steps.sum()) / count
+        if self._threads > 1 or self.program.lanes < LANES:
+            self._typical_steps = max(1, int(work.records.steps.sum()) / count)
 
     def release(self) -> None:
         """Free the working memory, until it is needed again."""
         self._spare_memory.clear()
 
-    def _split(self, job: Job, threads: int) -> list[range]:
-        count, parts, start = len(job.span), [], 0
-        most = len(job.seeds) * math.ceil(_MOST_WEIGHTS_IN_A_PART / len(self._actor.sources))
-        # Small parts balance uneven episodes, but each ends with its lanes running empty.
+    def _part_size(self, job: Job, threads: int, episode_cost: float) -> int:
+        """Small parts balance uneven episodes, but each ends with its lanes running empty."""
+        count = len(job.span)
+        if self.program.lanes < LANES:  # In a simulator an empty lane costs nothing.
+            return math.ceil(min(_SIMULATOR_PART_SECONDS / episode_cost, count / threads))
         rounds = max(1, min(_PARTS_PER_THREAD, count // (threads * 8 * LANES)))
         size = math.ceil(count / (threads * rounds)) if threads > 1 else count
-        if size > LANES:
-            size = LANES * math.ceil(size / LANES)
-        while start < count:
-            if self.program.lanes < LANES:  # In a simulator an empty lane costs nothing.
-                size = math.ceil((count - start) / (2 * threads))
-            parts.append(range(start, min(start + min(size, most), count)))
-            start = parts[-1].stop
-        return parts
+        size = min(size, len(job.seeds) * math.ceil(_MOST_WEIGHTS / len(self._actor.sources)))
+        return size if size <= LANES else LANES * math.ceil(size / LANES)
 
     def _drain(
         self, work: Work, parts: Iterator[range], given_up: threading.Event, share: float = 0.0
