@@ -3,11 +3,11 @@
 import copy
 import weakref
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from math import ceil, isfinite
-from typing import NamedTuple, SupportsFloat
+from typing import NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -23,10 +23,11 @@ from deap_policy.environments.generators import (
 )
 from deap_policy.environments.instances import Instances
 from deap_policy.environments.making import Env, without_checks
+from deap_policy.environments.physics import Step, guarded_step
 from deap_policy.environments.state import State, differences, shared_state
 from deap_policy.environments.trials import blamed_on
 from deap_policy.policies.actor import Actor
-from deap_policy.policies.spaces import Action, Observation
+from deap_policy.policies.spaces import Observation
 from deap_policy.support import progress
 from deap_policy.support.errors import EpisodeError, UsageError
 from deap_policy.support.gaussian import Vector
@@ -66,7 +67,7 @@ class _Game:
     slot: int
     seed: int
     env: Env
-    step: Callable[[Action], tuple[Observation, SupportsFloat, bool, bool, Info]]
+    step: Step
     total: float = 0.0
     discounted: float = 0.0
     weight: float = 1.0
@@ -290,7 +291,7 @@ class GymnasiumEngine:
                 continue
             index, slot, seed, weights = episode
             env, observation = pool.start(seed)
-            games.append(_Game(index, slot, seed, env, without_checks(env).step))
+            games.append(_Game(index, slot, seed, env, guarded_step(without_checks(env))))
             busy.add(slot)
             self._actor.start(slot, weights, seed)
             self._actor.see(slot, observation)

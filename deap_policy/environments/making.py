@@ -1,15 +1,15 @@
 """From what a user calls an environment to a way of making it in any process."""
 
 import json
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import gymnasium as gym
 from gymnasium.envs import registration
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from deap_policy.environments import atari
+from deap_policy.environments import atari, physics
 from deap_policy.environments.generators import Reseeding, seeded
 from deap_policy.environments.masks import WithMask
 from deap_policy.environments.names import Wrap, find_spec, find_wrapper, short_id, wrapper_name
@@ -174,12 +174,15 @@ def _build(
     with seeded(0):  # Whatever a constructor draws, all instances come out alike.
         if isinstance(source, registration.EnvSpec):
             if "mujoco" in str(source.entry_point):
-                _route_mujoco_warnings()
+                import_extra("mujoco", "mujoco")
             elif atari.is_game(source):
                 atari.silence_banner()
-            env = gym.make(source, disable_env_checker=True, **kwargs)
+            make: Callable[..., Env] = partial(gym.make, source, disable_env_checker=True)
         else:
-            env = source(**kwargs)
+            make = source
+        physics.route_warnings()
+        env = make(**kwargs)
+        physics.route_warnings()  # Only making it may have imported MuJoCo.
         for wrapper in wrappers:
             env = wrapper(env)
     return env
@@ -300,15 +303,4 @@ def _check_single(env: object) -> None:
         raise UsageError(
             "This is a multi-agent environment, and a policy is one agent: write a gymnasium.Env "
             "round it that shows one agent's observations and rewards, and plays the others itself."
-        )
-
-
-def _route_mujoco_warnings() -> None:
-    """Left alone, MuJoCo prints each warning, and appends it to a file in the working directory."""
-    mujoco = import_extra("mujoco", "mujoco")
-    if mujoco.get_mju_user_warning() is None:
-        mujoco.set_mju_user_warning(
-            lambda text: warnings.warn(
-                text, DeprecationWarning if "deprecated" in text else RuntimeWarning, stacklevel=1
-            )
         )
