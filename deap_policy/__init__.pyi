@@ -27,9 +27,9 @@ from .algorithms.strategies.separable_cma import SeparableCMAES as SeparableCMAE
 from .cli import run_experiment as run_experiment
 from .engines.compiled.checking import check_dynamics as check_dynamics
 from .engines.compiled.dynamics import Dynamics as Dynamics
-from .engines.compiled.maths import clamp as clamp
-from .engines.compiled.maths import sincos as sincos
-from .engines.compiled.maths import wrap_angle as wrap_angle
+from .engines.compiled.dynamics import clamp as clamp
+from .engines.compiled.dynamics import sincos as sincos
+from .engines.compiled.dynamics import wrap_angle as wrap_angle
 from .engines.interface import Episode as Episode
 from .engines.interface import Rollout as Rollout
 from .engines.report import check_environment as check_environment

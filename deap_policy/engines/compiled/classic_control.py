@@ -10,8 +10,7 @@ from typing import Any
 from gymnasium.envs import classic_control as stock
 from numpy import float32 as f32
 
-from deap_policy.engines.compiled.dynamics import Dynamics
-from deap_policy.engines.compiled.maths import clamp, sincos, wrap_angle
+from deap_policy.engines.compiled.dynamics import Dynamics, clamp, sincos, wrap_angle
 from deap_policy.support.jit import inlined
 
 Numbers = tuple[Any, ...]
