@@ -30,7 +30,7 @@ from deap_policy.support.seeding import globals_kept, seed_globals
 Options = Mapping[str, object] | None
 
 _SAMPLED_STEPS, _CHECKED_SEEDS = 20, 24
-_MOST_WALKS, _MOST_WORK = 60, 900_000
+_MOST_WALKS, _MOST_WORK = 60, 500_000
 _MOST_TRIALS, _TRIAL_STEPS = 4, 3000
 
 

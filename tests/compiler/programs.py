@@ -78,11 +78,11 @@ GRAMMAR = {
         ({X} if {B} else {X}); ({X} or {X}); ({X} and {X}); np.clip({X}, -1, 1.5); np.sign({X})
         math.sqrt(abs({X})); np.sqrt(abs({X})); np.maximum({X}, {X}); np.floor({X}); np.round({X}, 1)
         {V}[{P}]; {V}[-1 - {P}]; {V}.sum(); np.mean({V}); {V}.max(); np.std({V}); sum({V}); max({V})
-        {V}[{P}].item(); TABLE[{I} % 12, 1]; TABLE[{P} : {P} + 9, 0].sum(); NAMES.get({I}, {X})
+        {V}[{P}].item(); TABLE[{I} % 12, 1]; TABLE[k : k + 9, 0].sum(); NAMES.get({I}, {X})
         self.helper({X}, {I}); self.record["a"]; self.record["ab"[{P} % 2]]; ({X} * {B})
         (self.history[-1] if self.history else {X}); max(self.history, default={X})
         sorted([{X}, {X}, {X}])[{P}]; [{X}, {X}, {X}][{P}]; np.median({V}); math.copysign({X}, {X})
-        np.interp({X}, [-1, 0, 2], [3, 1, 4]); sum(h for h in self.history if h > {X})
+        np.interp({X}, [-1, 0, 2], [3, 1, 4]); sum(h // 1 for h in self.history if h > {X})
         self.np_random.random(); self.np_random.normal({X}, 0.5); self.np_random.uniform(-1, 2)
         self.np_random.exponential(2.0); self.np_random.gamma(2.0); np.random.rand(); np.random.randn()
         np.random.normal({X}, 2); np.random.uniform({X}, 4); random.random(); random.uniform(-1, {X})""",

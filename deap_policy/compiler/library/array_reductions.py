@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -85,8 +86,10 @@ def _reduction(
     real: Value, reduce: Callable[[Line, Line, Kind], Node], casts: bool = True
 ) -> Value:
     def run(array: Value, axis: Value = None, dtype: Value = None, keepdims: bool = False) -> Value:
-        if isinstance(array, Ragged) and axis not in (None, 0):
-            return spread(lambda each: run(each, axis, dtype, keepdims), dense(array))
+        if isinstance(array, Ragged) and axis not in (None, 0, -len(array.full.shape)):
+            if isinstance(axis, tuple):
+                return spread(lambda each: run(each, axis, dtype, keepdims), dense(array))
+            return replace(array, full=run(array.full, axis, dtype, keepdims))
         full = array.full if isinstance(array, Ragged) else array
         nodes, named = cells(full), {} if dtype is None else {"dtype": dtype}
         model = real_call(real, np.ones(full.shape, full.kind), axis, keepdims=keepdims, **named)

@@ -98,7 +98,7 @@ rule(list.append, deque.append, pure=False)(lists.append)
 rule(list.insert, pure=False)(lists.insert)
 rule(deque.maxlen, pure=False)(lambda holder: holder.maxlen)
 rule(*_methods("clear", list, deque, set), pure=False)(lambda x: lists.replace(x, exactly([])))
-rule(dict.clear, pure=False)(lambda holder: write(holder, {}))
+rule(dict.clear, pure=False)(lambda x: call(list.clear, (x.pairs,)) if x.pairs else write(x, {}))
 rule(list.__add__, pure=False)(
     lambda a, b: lists.new_list(lists.collect([*entries(a), *entries(b)]))
 )
@@ -204,14 +204,7 @@ def _update_set(holder: List, iterable: Value) -> None:
 
 @rule(set.discard, pure=False)
 def _discard(holder: List, item: Value) -> None:
-    content = lists.kept(holder)
-    found, values = FALSE, list(content.values)
-    # All that lie before the item move up by one.
-    for index, (flag, each) in reversed(list(enumerate(lists.entries(holder)))):
-        found |= flag & is_equal(each, item)
-        values[index] = merge([(found, values[max(index - 1, 0)]), (~found, each)])
-    length = within(lists.complete(content) - as_number(found), 0, len(values))
-    lists.replace(holder, content._replace(values=tuple(values), length=length))
+    lists.remove(holder, [flag & is_equal(each, item) for flag, each in lists.entries(holder)])
 
 
 @rule(set.remove, walked=True, pure=False)

@@ -157,11 +157,13 @@ class _Series(_Rows):
 
 
 class _Frame(_Rows):
-    def __init__(self, table: Value, first: Value) -> None:
-        self.table, self.first = table, first
+    """A frame. Its `table` has None for a column that no step could use, such as one of dates."""
+
+    def __init__(self, table: Value, first: Value, count: Value) -> None:
+        self.table, self.first, self.count = table, first, count
 
     def __len__(self) -> int:
-        return len(next(iter(self.table.values())))
+        return self.count
 
     def __contains__(self, name: Value) -> bool:
         return name in self.table
@@ -170,8 +172,11 @@ class _Frame(_Rows):
         if isinstance(name, slice):
             return self._take(name)
         if isinstance(name, list):
-            return _Frame({each: self.table[each] for each in name}, self.first)
-        return _Series(self.table[name], self.first)
+            return _Frame({each: self.table[each] for each in name}, self.first, self.count)
+        column = self.table[name]
+        return (
+            _unknown("column of dates or texts") if column is None else _Series(column, self.first)
+        )
 
     def __getattr__(self, name: str) -> Value:
         return self[name] if name in self.table else _unknown(name)
@@ -205,10 +210,13 @@ class _Frame(_Rows):
             names = self.columns
             wanted = [names[at] for at in rows[1]] if isinstance(rows[1], list) else names[rows[1]]
             return self[wanted]._take(rows[0])
-        found = {name: column[rows] for name, column in self.table.items()}
         if isinstance(rows, slice | list | np.ndarray):
-            return _Frame(found, self._first_of(rows))
-        is_numeric = all(column.dtype.kind in "iuf" for column in self.table.values())
+            parts = {name: None if c is None else c[rows] for name, c in self.table.items()}
+            count = len(next(part for part in parts.values() if part is not None))
+            return _Frame(parts, self._first_of(rows), count)
+        hidden = _unknown("column of dates or texts")
+        found = {name: hidden if c is None else c[rows] for name, c in self.table.items()}
+        is_numeric = all(c is not None and c.dtype.kind in "iuf" for c in self.table.values())
         numbers = list(found.values())
         return _Series(np.array(numbers) if is_numeric else numbers, None, tuple(found))
 
@@ -223,6 +231,11 @@ def _first_label(rows: Value) -> int | None:
     return int(labels[0]) if counts_up else None
 
 
+def _column(column: Value) -> np.ndarray | None:
+    is_usable = column.dtype.kind in "biuf" or (column.dtype.kind == "O" and column.nunique() <= 32)
+    return column.to_numpy() if is_usable else None
+
+
 def _names(series: Value) -> tuple[str, ...] | None:
     is_row = len(series) <= 64 and all(isinstance(label, str) for label in series.index)
     return tuple(series.index) if is_row else None
@@ -234,7 +247,8 @@ ADAPTORS["pandas", "Series"] = Adaptor(
 ADAPTORS["pandas", "DataFrame"] = Adaptor(
     _Frame,
     {
-        "table": lambda frame: {name: column.to_numpy() for name, column in frame.items()},
+        "table": lambda frame: {name: _column(column) for name, column in frame.items()},
         "first": _first_label,
+        "count": len,
     },
 )

@@ -170,6 +170,21 @@ class _Common:
     def _binomial(self, n: Value, p: Value) -> Value:
         return _draw(self.bits, "binomial", "lpdlp", p, int(n))
 
+    def multinomial(self, n: Value, pvals: Value) -> Value:
+        chances, counts, rest = np.asarray(pvals, float).tolist(), [], 1.0
+        assert min(n, *chances) >= 0
+        assert sum(chances[:-1]) <= 1 + 1e-12
+        for chance in chances[:-1]:
+            counts.append(_Common._binomial(self, n, chance / rest) if n > 0 else 0)
+            n, rest = n - counts[-1], rest - chance
+        return np.array([*counts, n], np.int64)
+
+    def multivariate_normal(self, mean: Value, cov: Value, size: Value = None) -> Value:
+        shape = [] if size is None else [size] if isinstance(size, int) else size
+        return (
+            self.standard_normal((*shape, len(mean))) @ self._factor(np.asarray(cov, float)) + mean
+        )
+
     def shuffle(self, x: Value) -> None:
         for last in reversed(range(1, len(x))):
             other = self._up_to(last)
@@ -211,6 +226,8 @@ class _Common:
         )
 
     random: Value
+    standard_normal: Value
+    _factor: Value
     _bounded: Value
     _distinct: Value
 
@@ -218,6 +235,10 @@ class _Common:
 class _Generator(_Common):
     def _allows(self, width: Value) -> Value:
         return width >= 0
+
+    def _factor(self, covariance: Value) -> Value:
+        left, sizes, _ = np.linalg.svd(covariance)
+        return (left * np.sqrt(sizes)).T
 
     def random(self, size: Value = None, dtype: Value = float) -> Value:
         name, signature = (
@@ -363,6 +384,19 @@ class _RandomState(_Common):
         if n == 0 or p == 0:
             self._unit()
         return _Common._binomial(self, n, p)
+
+    def geometric(self, p: Value, size: Value = None) -> Value:
+        assert np.all(np.greater(p, 1e-12) & np.less_equal(p, 1))
+        return _each(self._geometric, size, int, p)
+
+    def _geometric(self, p: Value) -> Value:
+        if p >= 1 / 3:
+            return _draw(self.bits, "geometric_search", "lpd", p)
+        return math.ceil(math.log1p(-self._unit()) / math.log(1 - p))
+
+    def _factor(self, covariance: Value) -> Value:
+        _, sizes, right = np.linalg.svd(covariance)
+        return np.sqrt(sizes)[:, None] * right
 
     def _exponential(self) -> Value:
         return -math.log(1.0 - self._unit())

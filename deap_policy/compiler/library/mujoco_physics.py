@@ -38,25 +38,31 @@ _SET_HANDLER = "_mjPRIVATE_setTlsLogHandler"
 _COST = 6.5e-7
 
 # Left alone, MuJoCo writes a warning to a file, and ends the process on an error. While `run` calls
-# it, this thread's messages go to `heard`, which jumps back from both. Each lane loads its own copy.
+# it, this thread's messages go to `heard`, which notes both, and from an error jumps back. After a
+# jump from a warning MuJoCo would stay silent for good. Each lane loads its own copy.
 _GUARD = """
 @jump = internal global [128 x i64] zeroinitializer, align 16
+@faulty = internal global i1 false
 declare i32 @_setjmp(ptr) returns_twice
 declare void @_longjmp(ptr, i32) noreturn
 
 define internal void @heard(ptr %message) {
   %level = load i32, ptr %message
-  %is_fault = icmp sge i32 %level, WARNING
-  br i1 %is_fault, label %fault, label %note
-fault:
+  switch i32 %level, label %note [i32 WARNING, label %warning  i32 ERROR, label %error]
+error:
+  store volatile i1 true, ptr @faulty
   call void @_longjmp(ptr @jump, i32 1)
   unreachable
+warning:
+  store volatile i1 true, ptr @faulty
+  ret void
 note:
   ret void
 }
 
 define i64 @run(ptr %listen, ptr %stage, ptr %model, ptr %data, i64 %times) noinline optnone {
 entry:
+  store volatile i1 false, ptr @faulty
   %before = call ptr %listen(ptr @heard)
   %jumped = call i32 @_setjmp(ptr @jump) returns_twice
   %has_failed = icmp ne i32 %jumped, 0
@@ -71,7 +77,8 @@ work:
   br label %ask
 done:
   call ptr %listen(ptr %before)
-  %result = zext i1 %has_failed to i64
+  %is_faulty = load volatile i1, ptr @faulty
+  %result = zext i1 %is_faulty to i64
   ret i64 %result
 }
 
@@ -102,7 +109,9 @@ def _own(name: str) -> Callable[[Kept], int]:
 
     def address(kept: Kept) -> int:
         if _GUARD not in kept:
-            text = _GUARD.replace("WARNING", str(int(_mujoco().mjtLogLevel.mjLOG_WARNING)))
+            levels = _mujoco().mjtLogLevel
+            text = _GUARD.replace("WARNING", str(int(levels.mjLOG_WARNING)))
+            text = text.replace("ERROR", str(int(levels.mjLOG_ERROR)))
             kept[_GUARD] = load_module(lambda: text, text)
         return kept[_GUARD].address(name)
 

@@ -69,9 +69,10 @@ Entries = Iterator[tuple[Node, Value]]
 
 
 def scalar(value: Value) -> Value:
-    """Return what Python takes where it wants a number: an array without axes will do."""
+    """Return what Python takes where it wants a number: an array of one may do."""
     if isinstance(value, Array):
-        return element(value) if not value.shape else throw(TypeError)
+        real_call(float, np.empty(value.shape))
+        return element(value)
     value = plain_number(value)
     return value if is_number(value) else refuse(f"a {type_of(value).__name__} is used as a number")
 

@@ -99,6 +99,8 @@ def find(value: Value, name: str) -> Value:
             return _bound(_of_class(cls, name, value.after), value.instance, cls)
         case type() if name in dir(value) and is_open(value):
             return _bound(_of_class(value, name), None, value)
+        case slice() if name in ("start", "stop", "step"):
+            return getattr(value, name)
         case tuple() if name in getattr(value, "_fields", ()):
             return value[value._fields.index(name)]
     return _of_other(value, name)

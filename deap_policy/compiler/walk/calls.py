@@ -145,7 +145,7 @@ def _enter(
         elif _is_generator(definition):
             value = _generate(definition, frame)
         else:
-            value = gather(frame.returns, lambda: run(definition.body, frame))
+            value = gather(frame.exits.returns, lambda: run(definition.body, frame))
     finally:
         now.where, now.depth = where, now.depth - 1
     if not frame.is_captured:
@@ -164,7 +164,7 @@ def _generate(definition: ast.FunctionDef, frame: Frame) -> Iterated:
     def body() -> Value:
         frame.born = next(graph.serials)
         frame.yielded = lists.new_list([])
-        gather(frame.returns, lambda: run(definition.body, frame))
+        gather(frame.exits.returns, lambda: run(definition.body, frame))
         return frame.yielded
 
     items, has_effects = effects_of(body)

@@ -58,6 +58,8 @@ def truth(value: Value) -> Node:
             return as_flag(cells(value).item()) if value.offsets.size == 1 else throw(ValueError)
         case List():
             return lists.length_of(value) > 0
+        case Dict() if value.pairs:
+            return truth(value.pairs)
         case Dict():
             return (
                 constant(bool(value.real))

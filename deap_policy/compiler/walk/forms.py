@@ -341,6 +341,30 @@ class Dicts:
         return _placed(holder, self.place)
 
 
+class Pairs:
+    """A dict whose keys change, as a list of pairs."""
+
+    def __init__(self, place: Place, kind: type, factory: Value) -> None:
+        self.place, self.kind, self.factory = place, kind, factory
+        self.pairs = place.child(".items()")
+        self.pairs.is_written, self.pairs.capacity = True, 0
+
+    def take(self, value: Value, path: str, visit: Visit, when: Node) -> None:
+        """Take its items."""
+        if isinstance(value, Dict):
+            pairs = value.pairs or lists.new_list([(lift(k), v) for k, v in read(value).items()])
+        else:
+            pairs = list(value.items())
+        self.pairs.take(pairs, f"{path}.items()", visit, when)
+
+    def load(self, path: str) -> Value:
+        """Return the dict."""
+        holder = Dict(lambda: refuse(f"{shown(path)} gets new keys, and is used as a whole"))
+        holder.type, holder.factory = self.kind, self.factory
+        holder.pairs = self.pairs.load(f"{path}.items()")
+        return _placed(holder, self.place)
+
+
 class Objects:
     """An instance of one class, with a place for each attribute that the step reads."""
 

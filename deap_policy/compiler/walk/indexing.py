@@ -88,7 +88,9 @@ def put(array: Array, index: Value, value: Value) -> None:
             nodes = converted(Number(stand_in(value), {float: TRUE}), view.kind)
         else:
             nodes = converted(value, view.kind)
-        while nodes.ndim > len(view.shape) and len(nodes) == 1 and not selection.is_element:
+        if selection.is_element:  # It depends on NumPy's release whether an array of one will do.
+            real_call(np.empty(1).__setitem__, 0, np.empty(nodes.shape))
+        while nodes.ndim > len(view.shape) and len(nodes) == 1:
             nodes = nodes[0, ...]
         nodes = real_call(np.broadcast_to, nodes, view.shape)
         if selection.moves is None and model is None:

@@ -184,6 +184,17 @@ def delete(holder: List, index: Value) -> None:
     replace(holder, content._replace(values=values, length=length))
 
 
+def remove(holder: List, flags: Sequence[Node]) -> None:
+    """Remove the value whose flag holds, if one does. All before it move up."""
+    content, found = kept(holder), FALSE
+    values = list(content.values)
+    for index in reversed(range(len(values))):
+        found |= flags[index]
+        values[index] = _if(found, values[max(index - 1, 0)], values[index])
+    length = within(complete(content) - as_number(found), 0, len(values))
+    replace(holder, content._replace(values=tuple(values), length=length))
+
+
 def sliced(content: Items, part: slice) -> Items:
     """Return the content of a slice of a list."""
     ends = [None if end is None else index_node(end) for end in (part.start, part.stop, part.step)]

@@ -84,8 +84,13 @@ def _walk_once(body: Callable[[], Node], state: State, places: dict[Location, Pl
         return False
     for name, node in carried.items():
         node.detail.append(nexts.get(name, node))
-    graph.effect("repeat", loop, goes_on)
-    _entangle(state, places)
+    graph.effect("repeat", loop, now.path.guard & goes_on)
+    # What follows sees the variables alone, as it must not matter in which round a lane was done.
+    state.begin()
+    state.variable = lambda name, index: nexts.get((name, index), ZERO)
+    for location, place in places.items():
+        _set(location, place.load(place.name))
+    _entangle(state)
     return True
 
 
@@ -146,11 +151,11 @@ class _Twins:
                 refuse("two names for one object come out of a loop")
             now.path.contents[other.buffer] = np.full(other.buffer.size, stand_in(unknown))
 
-    def note_new_keys(self) -> None:
-        refuse("a dict gets a key that is not known beforehand")
+    def note_new_keys(self) -> bool:
+        return False
 
 
-def _entangle(state: State, places: dict[Location, Place]) -> None:
+def _entangle(state: State) -> None:
     """Keep a later write to one of the copies that a loop carries from missing its twins."""
     held: dict[object, list[Value]] = {}
     for value in state.loaded.values():

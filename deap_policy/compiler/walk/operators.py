@@ -31,7 +31,7 @@ from deap_policy.compiler.walk.formulas import divide
 from deap_policy.compiler.walk.merging import exactly
 from deap_policy.compiler.walk.numbers import index_node, operate, position, real_call
 from deap_policy.compiler.walk.reals import NotReal, is_plain, lift, to_real
-from deap_policy.compiler.walk.rules import tabulated
+from deap_policy.compiler.walk.rules import rule, tabulated
 from deap_policy.compiler.walk.values import (
     ABSENT,
     KINDS,
@@ -164,6 +164,8 @@ def length(value: Value) -> Value:
             return typed(value.length, int)
         case List():
             return typed(lists.length_of(value), int)
+        case Dict() if value.pairs:
+            return length(value.pairs)
         case Dict():
             flags = [~is_same(item, ABSENT) for item in read(value).values()]
             return typed(sum(map(as_number, flags), ZERO), int)
@@ -194,6 +196,8 @@ def get_item(container: Value, index: Value) -> Value:
             return spread(lambda each: _get_in_sequence(container, each), _tidy(index))
         case Number():
             throw(IndexError if np.generic in next(iter(container.kinds)).__mro__ else TypeError)
+    if container is np.r_ and type(index) is tuple:
+        return call(_joined, index)
     return tabulated(operator.getitem, (container, index), {})
 
 
@@ -301,6 +305,14 @@ def unpacked(value: Value, count: int | None = None) -> list[Value]:
     if not content.length.is_constant:
         refuse("a sequence of varying length is unpacked")
     return list(content.values)
+
+
+@rule(walked=True)
+def _joined(*parts: Value) -> Value:
+    """Do np.r_[parts], in which a Python number takes the dtype of the arrays."""
+    arrays = [part if np.isscalar(part) else np.atleast_1d(part) for part in parts]
+    total = sum(part * 0 if np.isscalar(part) else np.zeros(1, part.dtype) for part in arrays)
+    return np.hstack(arrays, dtype=np.asarray(total).dtype)
 
 
 def _is_symbol(value: Value) -> bool:

@@ -104,7 +104,7 @@ def to_real(value: Value, find: Callable[[Node], float] = known) -> Value:
                 raise NotReal
             real = [to_real(item, find) for item in items.values[len(items.values) - count :]]
             return deque(real, value.maxlen) if value.type is deque else value.type(real)
-        case Dict():
+        case Dict() if not value.pairs:
             pairs = [(key, to_real(item, find)) for key, item in read(value).items()]
             return {key: item for key, item in pairs if item is not ABSENT}
         case Array() if is_constant(value.buffer):

@@ -24,6 +24,15 @@ class Scope(NamedTuple):
     file: str
 
 
+class Jumps(NamedTuple):
+    """Where `return`, `break` and `continue` lead, and a `break` in the `else` of a loop."""
+
+    returns: Exits
+    breaks: Exits
+    continues: Exits
+    outer_breaks: Exits
+
+
 class Frame(Holder):
     """One call, or one comprehension, whose content maps its variables to their values."""
 
@@ -31,9 +40,7 @@ class Frame(Holder):
     parent: "Frame | None"
     first_argument: Value = None
     is_captured = False
-    returns: Exits
-    breaks: Exits
-    continues: Exits
+    exits: Jumps
     declared: dict[str, str]  # The names that are "global" or "nonlocal".
     yielded: Value = None
 
@@ -50,7 +57,9 @@ class Function:
 
 def new_frame(scope: Scope, parent: Frame | None, variables: dict[str, Value]) -> Frame:
     """Return a frame with these variables."""
-    return create(Frame, variables, scope=scope, parent=parent, returns=[], declared={})
+    return create(
+        Frame, variables, scope=scope, parent=parent, exits=Jumps([], [], [], []), declared={}
+    )
 
 
 def load_name(frame: Frame, name: str) -> Value:

@@ -56,9 +56,11 @@ def sort_of(place: Place, value: Value, is_real: bool) -> Sort:
         return _same((type(value), text), value)
     memory = value.buffer if isinstance(value, Array) else value
     if isinstance(memory, Holder) and memory.born < place.state.since:
-        if isinstance(value, Array) and place.forms and id(value) not in place.forms:
+        if not isinstance(value, Array):
+            return _same(value, value)
+        if value.shift.serial > place.state.since and not value.shift.is_constant:
             return _unknown(f"{shown(place.name)} is a view that a loop makes", True)
-        return _same(id(value), value)
+        return _same((memory, value.shape, value.offsets.tobytes(), value.shift), value)
     if isinstance(value, Handle):
         return sort_of(place, value.real, True)._replace(content=value)
     if isinstance(value, Foreign):
@@ -165,9 +167,17 @@ def _of_container(place: Place, value: Value) -> Sort:
     if kind in DICTS:
         factory = value.default_factory if type(value) is defaultdict else None
         factory = factory if is_real else value.factory
-        if not isinstance(factory, type | None):
-            return _unknown(f"{shown(place.name)} is a defaultdict with a function", False)
-        return Sort((kind, factory), lambda: forms.Dicts(place, kind, factory), value, value)
+        if place.has_new_keys and factory in LISTS + DICTS:
+            return _unknown(f"{shown(place.name)} gets new keys, each with a container", False)
+        if isinstance(factory, FunctionType) and not factory.__closure__:
+            key = kind, factory.__code__
+        elif isinstance(factory, type | None):
+            key = kind, factory
+        else:
+            return _unknown(f"{shown(place.name)} has a factory that is not compiled", True)
+        has_pairs = place.has_new_keys or (not is_real and value.pairs)
+        form = forms.Pairs if has_pairs else forms.Dicts
+        return Sort((*key, form), lambda: form(place, kind, factory), value, value)
     maxlen = value.maxlen if kind is deque else None
     return Sort((kind, maxlen), lambda: forms.Lists(place, kind, maxlen), value, value)
 

@@ -22,6 +22,7 @@ def definition_of(function: FunctionType) -> Definition:
     """Return the tree of a function, in which private names are spelt as Python spells them."""
     code = function.__code__
     key = (code.co_qualname, code.co_firstlineno, _gist(code))
+    linecache.checkcache(code.co_filename)
     text = users_sources.get(key) or "".join(
         linecache.getlines(code.co_filename, function.__globals__)
     )

@@ -173,6 +173,7 @@ class Place:
         shared: The places that have sometimes held the same memory.
         is_written: Whether the step changes what lies here, in place.
         is_varied: Whether it has held containers that differ.
+        has_new_keys: Whether it holds a dict whose keys are not known beforehand.
         capacity: For a list of varying length, how many items are kept. Otherwise None.
         obstacle: Why nothing is known of what lies here, if so.
     """
@@ -183,6 +184,7 @@ class Place:
         self.alias: Place | None = None
         self.shared: set[Place] = set()
         self.may_alias, self.is_written, self.is_varied = True, False, False
+        self.has_new_keys = False
         self.capacity: int | None = None
         self.obstacle = "is nested too deeply" if depth > _DEEPEST else ""
         self._widenings = 0
@@ -267,9 +269,11 @@ class Place:
             elif self.shared:
                 self.widen()
 
-    def note_new_keys(self) -> None:
-        """Learn that the step puts keys into a dict that are not known beforehand."""
-        self.give_up("gets new keys during an episode")
+    def note_new_keys(self) -> bool:
+        """Learn that a dict gets keys that are not known beforehand. Say if a new walk can help."""
+        self.has_new_keys = self.is_written = True
+        self.start_over()
+        return not self.state.since
 
     def share(self, other: "Place", visit: Visit) -> None:
         """Learn that another place can hold the same memory."""

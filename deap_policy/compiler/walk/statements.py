@@ -4,7 +4,8 @@ import ast
 import enum
 import importlib.util
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from deap_policy.compiler import graph
 from deap_policy.compiler.graph import FALSE, TRUE, Node, any_of, within
@@ -82,7 +83,7 @@ def _run(node: ast.stmt, frame: Frame) -> None:
                 lambda: run(node.orelse, frame),
             )
         case ast.Return():
-            leave(frame.returns, node.value and evaluate(node.value, frame))
+            leave(frame.exits.returns, node.value and evaluate(node.value, frame))
         case ast.AugAssign():
             _augment(node, frame)
         case ast.AnnAssign():
@@ -93,9 +94,9 @@ def _run(node: ast.stmt, frame: Frame) -> None:
         case ast.While():
             _looping(frame, lambda: _while(node, frame))
         case ast.Break():
-            leave(frame.breaks, _Round.BREAKS)
+            leave(frame.exits.breaks, _Round.BREAKS)
         case ast.Continue():
-            leave(frame.continues)
+            leave(frame.exits.continues)
         case ast.Assert():
             require(test(node.test, frame), AssertionError)
         case ast.Raise():
@@ -167,29 +168,31 @@ def _import(node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
             store_name(frame, alias.asname or top, sys.modules[name if alias.asname else top])
 
 
+@contextmanager
+def _exits(frame: Frame, **new: Exits) -> Iterator[None]:
+    """Have `return`, `break` or `continue` lead to other exits within the block."""
+    outer = frame.exits
+    frame.exits = outer._replace(**new)
+    try:
+        yield
+    finally:
+        frame.exits = outer
+
+
 def _looping(frame: Frame, loop: Callable[[], None]) -> None:
     """Walk a loop, and then join the paths that break out of it."""
-    outer = vars(frame).get("breaks", [])
-    frame.breaks = []
-    try:
-        gather(frame.breaks, loop)
-    finally:
-        frame.breaks = outer
+    with _exits(frame, breaks=[], outer_breaks=frame.exits.breaks):
+        gather(frame.exits.breaks, loop)
 
 
 def _round(body: Sequence[ast.stmt], frame: Frame) -> None:
-    outer = vars(frame).get("continues", [])
-    frame.continues = []
-    try:
-        gather(frame.continues, lambda: run(body, frame))
-    finally:
-        frame.continues = outer
+    with _exits(frame, continues=[]):
+        gather(frame.exits.continues, lambda: run(body, frame))
 
 
 def _otherwise(node: ast.For | ast.While, frame: Frame) -> None:
-    if any(isinstance(part, ast.Break) for line in node.orelse for part in ast.walk(line)):
-        refuse("the `else` of a loop has a `break`")
-    run(node.orelse, frame)
+    with _exits(frame, breaks=frame.exits.outer_breaks):
+        run(node.orelse, frame)
 
 
 def _for(node: ast.For, iterable: Value, frame: Frame) -> None:
@@ -259,12 +262,9 @@ def _repeat(
         return merge([(goes_on, _Round.GOES_ON), (~goes_on, _Round.IS_DONE)])
 
     def round_or_exit() -> None:
-        outer = frame.returns, frame.breaks
-        frame.returns = frame.breaks = exits = []
-        try:
+        exits: Exits = []
+        with _exits(frame, returns=exits, breaks=exits):
             set_own(status, "a loop's end", gather(exits, lambda: ending(once())))
-        finally:
-            frame.returns, frame.breaks = outer
 
     def body() -> Node:
         branch(is_same(read(status)["a loop's end"], _Round.GOES_ON), round_or_exit, lambda: None)
@@ -274,7 +274,7 @@ def _repeat(
         if end is _Round.IS_DONE:
             _otherwise(node, frame)
         elif not isinstance(end, _Round):
-            leave(frame.returns, end)
+            leave(frame.exits.returns, end)
 
     status = dicts.new_dict({"a loop's end": ending(begins)})
     loops.repeat(body)

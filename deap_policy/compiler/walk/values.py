@@ -67,8 +67,8 @@ class Origin(Protocol):
     def note_write(self) -> None:
         """Learn that the step changes the holder."""
 
-    def note_new_keys(self) -> None:
-        """Learn that the step puts keys into a dict that are not known beforehand."""
+    def note_new_keys(self) -> bool:
+        """Learn that a dict gets keys that are not known beforehand. Say if a new walk can help."""
 
 
 class Holder:
@@ -118,10 +118,11 @@ class List(Holder):
 
 
 class Dict(Holder):
-    """A dict, whose content maps known keys to values."""
+    """A dict, whose content maps known keys to values. One whose keys change has `pairs` instead."""
 
     type: type = dict
     factory: Value = None
+    pairs: List | None = None
 
 
 class Object(Holder):

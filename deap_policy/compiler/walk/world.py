@@ -20,7 +20,7 @@ NO_KEYWORDS: Keywords = MappingProxyType({})
 AnyHolder = TypeVar("AnyHolder", bound=Holder)
 
 # How many expressions and nodes a walk may take. It is a second or two.
-_MOST_WORK = 400_000
+_MOST_WORK = 200_000
 
 
 class Trap(NamedTuple):
