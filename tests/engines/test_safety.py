@@ -55,7 +55,7 @@ def test_a_trap_that_only_a_good_policy_reaches_hands_its_episode_to_gymnasium()
     assert np.array(list(found.details[:, 0])) == pytest.approx(expected.last)
 
     assert engine.audit(job) is None
-    assert engine.audit(balancing_job([0])) == traps.reason
+    assert traps.reason in engine.audit(balancing_job([0]))
 
 
 class AlwaysTrapped(Drift):

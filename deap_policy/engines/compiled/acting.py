@@ -1,6 +1,6 @@
 """Compiles a policy into a function that turns every lane's observation into its action."""
 
-from functools import lru_cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +26,6 @@ class CompiledActor:
     """A blueprint as machine code.
 
     Attributes:
-        address: Of the C function that takes `_Arguments`, and writes the lanes' rows of the
-            action and their `FAULT`.
         sources: For each packed weight, its index in the genome or `PADDING`.
         noisy_outputs: How many outputs noise is added to: all or none.
     """
@@ -44,12 +42,13 @@ class CompiledActor:
             self.plan, self.encoding, decisions, bool(self.noisy_outputs), blueprint.action_mask
         )
 
-    def compile(self) -> None:
-        """Make `address` ready."""
+    @cached_property
+    def address(self) -> int:
+        """Of the C function that takes `_Arguments`, and writes the actions and `FAULT`."""
         form = self._form
-        key = (repr(form._replace(encoding=np.array(form.encoding).tolist())), WIDTH, _own_source())
-        self._library = load_module(lambda: _Emitter(form).module, repr(key))
-        self.address = self._library.address("act")
+        whole = form._replace(encoding=np.array(form.encoding).tolist())  # Arrays print in part.
+        self._library = load_module(lambda: _Emitter(form).module, f"{whole} {WIDTH} {_source()}")
+        return self._library.address("act")
 
 
 class _Form(NamedTuple):
@@ -75,8 +74,8 @@ class _Arguments(NamedTuple):
     noise: ir.Value
 
 
-@lru_cache(1)
-def _own_source() -> str:
+@cache
+def _source() -> str:
     return fingerprint(source_of(program, deciding, encoding, forward, lanes, simd, __name__))
 
 

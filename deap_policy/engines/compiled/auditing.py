@@ -43,13 +43,15 @@ class Auditor:
         self._limit = task.environment.max_steps if heeds_truncation else 0
         self.observation: Observation = None
 
-    def randomly(self, program: Program, steps: int, seed: int) -> str | None:
+    def randomly(
+        self, program: Program, steps: int, seed: int, options: Options = None
+    ) -> str | None:
         """Take so many random actions: in a few short episodes, and then in whole ones."""
         left, episode = steps, 0
         while left > 0:
             length = 1 + steps // 10 if episode < _SHORT_EPISODES else left
             chooser = partial(_random_chooser, self._task.environment, seed + episode)
-            taken, found = self._compare(program, seed + episode, None, chooser, length)
+            taken, found = self._compare(program, seed + episode, options, chooser, length)
             if found:
                 return found
             left, episode = left - max(taken, _STEPS_OF_A_RESET), episode + 1

@@ -23,7 +23,7 @@ from deap_policy.compiler.walk.source import users_sources
 from deap_policy.engines.compiled.acting import CompiledActor
 from deap_policy.engines.compiled.auditing import Auditor
 from deap_policy.engines.compiled.encoding import values_in
-from deap_policy.engines.compiled.lanes import FAILED, RAISED
+from deap_policy.engines.compiled.lanes import RAISED
 from deap_policy.engines.compiled.matching import mismatch
 from deap_policy.engines.compiled.playing import WEIGHT_COST, Player, Work
 from deap_policy.engines.compiled.rollout import Records
@@ -40,8 +40,11 @@ from deap_policy.support.seeding import globals_kept
 _TRIAL_STEPS, _MANUAL_TRIAL_STEPS = 300, 2000
 
 # Where traps fire in most of so many episodes, the Gymnasium engine and its workers are quicker.
-_TRAP_TRIALS = 8
+_TRAP_TRIALS, _MOST_TRAPPED = 8, 0.75
 _TRAP_TRIAL_SECONDS = 0.1
+
+# The starts of a few sets of seeds are kept, as training seeds alternate with validation seeds.
+_KEPT_STARTS = 3
 
 
 class Traps(NamedTuple):
@@ -67,24 +70,19 @@ class CompiledEngine:
         self._real = GymnasiumEngine(task)
         self._starter, self._auditor = Starter(task), auditor or Auditor(task)
         self._lock = threading.RLock()
-        # A few, as training seeds alternate with validation seeds, and options with none.
-        self._known_starts: LRUCache[tuple[bytes, tuple[int, ...]], Starts] = LRUCache(3)
+        self._known_starts: dict[tuple[bytes, tuple[int, ...]], Starts] = {}
         self._players: LRUCache[bytes, Player | None] = LRUCache(4)
 
-        self.program = _program_for(task, None)
-        self._sources = dict(users_sources)
+        try:
+            self._player = self._make_player(None)
+            self.program = self._player.program
+            self.step_cost = self.program.cost + WEIGHT_COST * task.blueprint.network.layout.size
+            self._refuse_frequent_traps()
+        except Unsuitable:
+            self.close()
+            raise
         self.description = "your own dynamics" if task.dynamics else "the environment's own step"
-        self.step_cost = self.program.cost + WEIGHT_COST * task.blueprint.network.layout.size
-        steps = _MANUAL_TRIAL_STEPS if task.dynamics else _TRIAL_STEPS
-        if difference := self._auditor.randomly(self.program, steps, seed=0):
-            raise Unsuitable(difference)
-        self._actor.compile()
-        self._player = self._make_player(self.program, None)
-        genomes = [task.blueprint.network.draw(0.1, seed) for seed in range(_TRAP_TRIALS // 2)]
-        longest = math.ceil(_TRAP_TRIAL_SECONDS / _TRAP_TRIALS / self.step_cost)
-        trial = Job(genomes, (0, 1), range(_TRAP_TRIALS), max_steps=longest)
-        if (traps := self.traps(trial)).share >= 0.75:
-            raise Unsuitable(traps.reason)
+        self._sources = dict(users_sources)
 
     def __reduce__(self) -> tuple[Callable[..., "CompiledEngine"], tuple[Task, dict[object, str]]]:
         return _unpickle, (replace(self._task, threads=1), self._sources)
@@ -102,8 +100,8 @@ class CompiledEngine:
         rollout.seeded[:] = habits.uses_seed or may_draw or bool(noise or job.options)
         if job.details:
             self._fill_details(player.program, rollout, records)
-        if len(trapped := np.flatnonzero(records.outcomes == TRAPPED)):
-            self._replay(job, trapped, rollout)
+        if TRAPPED in records.outcomes.tobytes():
+            self._replay(job, np.flatnonzero(records.outcomes == TRAPPED), rollout)
         return rollout
 
     def audit(self, job: Job) -> str | None:
@@ -118,7 +116,8 @@ class CompiledEngine:
             return None
         seeds = tuple(range(job.seeds[0], job.seeds[0] + _TRAP_TRIALS))
         more = replace(job, seeds=seeds, span=range(len(job.genomes) * _TRAP_TRIALS))
-        return traps.reason if (traps := self.traps(more)).share == 1 else None
+        traps = self.traps(more)
+        return f"all episodes meet a trap, as {traps.reason}" if traps.share == 1 else None
 
     def traps(self, job: Job) -> Traps:
         """Return how many of the job's episodes have to be played in Gymnasium, and why."""
@@ -133,14 +132,25 @@ class CompiledEngine:
         return Traps(is_trapped.mean(), reasons[0])
 
     def close(self) -> None:
-        """Release the environments and the working memory."""
+        """Release the environments, and what was kept of them."""
         for part in (self._real, self._starter, self._auditor):
             part.close()
-        self._player.release()
         self._players.clear()
         self._known_starts.clear()
 
-    def _make_player(self, program: Program, options: Options) -> Player:
+    def _refuse_frequent_traps(self) -> None:
+        network = self._task.blueprint.network
+        genomes = [network.draw(0.1, seed) for seed in range(_TRAP_TRIALS // 2)]
+        longest = math.ceil(_TRAP_TRIAL_SECONDS / _TRAP_TRIALS / self.step_cost)
+        traps = self.traps(Job(genomes, (0, 1), range(_TRAP_TRIALS), max_steps=longest))
+        if traps.share >= _MOST_TRAPPED:
+            raise Unsuitable(traps.reason)
+
+    def _make_player(self, options: Options) -> Player:
+        program = _program_for(self._task, options)
+        steps = _MANUAL_TRIAL_STEPS if self._task.dynamics else _TRIAL_STEPS
+        if difference := self._auditor.randomly(program, steps, 0, options):
+            raise Unsuitable(difference)
         starts = self._starter.capture(program, (0,), options)
         if not starts.memory:
             raise Unsuitable(starts.misfits[0])
@@ -153,19 +163,18 @@ class CompiledEngine:
         with self._lock:
             if (key := key_of(options)) not in self._players:
                 try:
-                    self._players[key] = self._make_player(
-                        _program_for(self._task, options), options
-                    )
+                    self._players[key] = self._make_player(options)
                 except Unsuitable:
                     self._players[key] = None
             return self._players[key]
 
     def _starts(self, player: Player, job: Job) -> Starts:
         with self._lock:
-            if (key := (key_of(job.options), job.seeds)) not in self._known_starts:
-                starts = self._starter.capture(player.program, job.seeds, job.options)
-                self._known_starts[key] = starts
-            return self._known_starts[key]
+            key = (key_of(job.options), job.seeds)
+            starts = self._known_starts.pop(key, None)
+            starts = starts or self._starter.capture(player.program, job.seeds, job.options)
+            self._known_starts = dict([*self._known_starts.items(), (key, starts)][-_KEPT_STARTS:])
+            return starts
 
     def _play_compiled(self, player: Player, job: Job, kept_rows: int) -> tuple[Rollout, Records]:
         """Play a job but for its trapped episodes, and keep the first rows of each last column."""
@@ -174,7 +183,7 @@ class CompiledEngine:
         rollout = Rollout.blank(job, actor.inputs, stride)
         records = Records(
             *(rollout.returns, rollout.steps, rollout.discounted, rollout.last, rollout.moments),
-            outcomes=np.full(count, FAILED, np.int8),
+            outcomes=np.zeros(count, np.uint8),
             columns=np.zeros((count, kept_rows)),
         )
         limit = wanted = min(self._environment.max_steps, job.max_steps)
@@ -184,7 +193,7 @@ class CompiledEngine:
             limit = min(limit, noise.most_steps)
         player.play(Work(job, starts.columns, noise, float(limit), records, stride))
 
-        if records.outcomes.max() == RAISED:
+        if RAISED in records.outcomes.tobytes():  # The quickest search of a short array.
             raise UsageError("The compiled dynamics raised: run check_dynamics to find where.")
         if limit < wanted or self._environment.has_default_limit:
             is_unfinished = (records.outcomes == RUNNING) & np.isfinite(rollout.returns)

@@ -1,7 +1,6 @@
 """Plays a job in the rollout kernel: in parts, on several threads, and in short calls."""
 
 import math
-import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -48,6 +47,7 @@ class Work:
         max_steps: Where episodes stop.
         records: Where results go.
         stride: The stride of `Rollout.last`.
+        is_given_up: Tells the other threads to stop, after an interrupt or an error.
     """
 
     job: Job
@@ -56,6 +56,7 @@ class Work:
     max_steps: float
     records: Records
     stride: int
+    is_given_up: bool = False
 
 
 class Player:
@@ -67,6 +68,7 @@ class Player:
 
     def __init__(self, program: Program, start: Start, actor: CompiledActor, threads: int) -> None:
         self.program, self._actor, self._threads = program, actor, threads
+        self._act = actor.address
         self._start, self.idle = start, start.column.copy()  # The column points into the start.
         self.idle[LIVE] = 0
         encoding, layers = actor.encoding, actor.plan.layers
@@ -97,26 +99,20 @@ class Player:
         threads = max(1, min(self._threads, count, int(count * episode_cost / _WORTH_A_THREAD)))
         size = self._part_size(work.job, threads, episode_cost)
         parts = iter([range(start, min(start + size, count)) for start in range(0, count, size)])
-        given_up = threading.Event()
         helpers = [
-            _pool(self._threads - 1).submit(self._drain, work, parts, given_up)
-            for _ in range(threads - 1)
+            _pool(self._threads - 1).submit(self._drain, work, parts) for _ in range(threads - 1)
         ]
         try:
-            self._drain(work, parts, given_up, threads / len(work.job.seeds))
+            self._drain(work, parts, threads / len(work.job.seeds))
             for helper in helpers:
                 if not helper.cancel():
                     helper.result()
         except BaseException:
-            given_up.set()
+            work.is_given_up = True
             wait(helpers)
             raise
         if self._threads > 1 or self.program.lanes < LANES:
             self._typical_steps = max(1, int(work.records.steps.sum()) / count)
-
-    def release(self) -> None:
-        """Free the working memory, until it is needed again."""
-        self._spare_memory.clear()
 
     def _part_size(self, job: Job, threads: int, episode_cost: float) -> int:
         """Small parts balance uneven episodes, but each ends with its lanes running empty."""
@@ -128,23 +124,19 @@ class Player:
         size = min(size, len(job.seeds) * math.ceil(_MOST_WEIGHTS / len(self._actor.sources)))
         return size if size <= LANES else LANES * math.ceil(size / LANES)
 
-    def _drain(
-        self, work: Work, parts: Iterator[range], given_up: threading.Event, share: float = 0.0
-    ) -> None:
+    def _drain(self, work: Work, parts: Iterator[range], share: float = 0.0) -> None:
         try:
             memory = self._spare_memory.pop()
         except IndexError:
             memory = self._sizes.allocate(), self.program.workspace()
         for part in parts:
-            if given_up.is_set():
+            if work.is_given_up:
                 break
-            self._play_part(work, part, memory, given_up)
+            self._play_part(work, part, memory)
             progress.advance(len(part) * share)
         self._spare_memory.append(memory)
 
-    def _play_part(
-        self, work: Work, part: range, memory: tuple[Buffers, Workspace], given_up: threading.Event
-    ) -> None:
+    def _play_part(self, work: Work, part: range, memory: tuple[Buffers, Workspace]) -> None:
         job, records, (buffers, workspace) = work.job, work.records, memory
         if len(part) < len(job.span):
             job = job.part(part.start, part.stop)
@@ -159,10 +151,10 @@ class Player:
             work.max_steps,
         )
         packing = self._packing if job.scaling is None else self._scaled_packing
-        code = Code(self._actor.address, self.program.address, workspace.address)
+        code = Code(self._act, self.program.address, workspace.address)
         what = (code, packing, self._actor.encoding, episodes)
         is_new = True
-        while not given_up.is_set():
+        while not work.is_given_up:
             noise = work.noise.values if work.noise else _NO_NOISE
             budget, started = self._budget, time.perf_counter()
             reason = roll_out(*what, noise, buffers, records, work.stride, is_new, budget)

@@ -24,6 +24,7 @@ from deap_policy.compiler.program import (
 from deap_policy.engines.compiled.encoding import Encoding
 from deap_policy.engines.compiled.lanes import (
     DISCOUNTED,
+    FAILED,
     FAULT,
     FIRST_LANE,
     GROUP,
@@ -176,9 +177,9 @@ def _refill(packing: Packing, episodes: Episodes, buffers: Buffers, records: Rec
             genome = episodes.genomes[individual]
             if not _pack(packing, genome, episodes.scaling, buffers.weights[slot]):
                 slot = _UNSOUND
-        if slot != _UNSOUND and episodes.starts[seed, LIVE] == 0:
-            records.outcomes[episode] = TRAPPED
-        elif slot != _UNSOUND:
+        if slot == _UNSOUND or episodes.starts[seed, LIVE] == 0:
+            records.outcomes[episode] = FAILED if slot == _UNSOUND else TRAPPED
+        else:
             lane = buffers.order[live]
             _start(buffers, episodes.starts[seed], lane)
             buffers.episode_of[lane], buffers.seed_of[lane] = episode, seed
