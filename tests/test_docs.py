@@ -53,8 +53,10 @@ print("kept", len(logbook), all(each.fitness.valid for each in population))
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_examples_run_and_links_lead_somewhere(page):
     text, names = page.read_text(), {"__name__": "example"}
-    for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(example, names)
+    for number, example in enumerate(re.findall(r"```python\n(.*?)```", text, re.DOTALL)):
+        source = Path(f"example_{number}.py").absolute()  # The compiler reads a class's source.
+        source.write_text(example)
+        exec(compile(example, source, "exec"), names)
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link
 
