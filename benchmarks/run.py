@@ -5,8 +5,8 @@ import importlib
 import os
 import tempfile
 
-SUITES = ("pendulum", "rollouts", "rollouts_sample", "plain", "physics", "generations", "startup")
-SUITES += ("simulators", "atari", "growth", "sets")
+SUITES = ["pendulum", "rollouts", "rollouts_sample", "plain", "physics", "generations", "startup"]
+SUITES += ["simulators", "atari", "growth", "sets"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

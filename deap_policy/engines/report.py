@@ -124,14 +124,14 @@ def _note_habits(task: Task, report: Report) -> None:
 
 def _try_out(engine: Engine, task: Task, report: Report) -> None:
     job, rollout, seconds = _timed_job(engine, task)
-    for episode in {int(np.nan_to_num(rollout.returns).argmax()), int(rollout.steps.argmax())}:
-        if difference := engine.audit(job.part(episode, episode + 1)):
-            raise Unsuitable(difference)
-    report.speeds[engine.name] = int(rollout.steps.sum()) / seconds
-
     notes = []
-    if isinstance(engine, CompiledEngine) and (traps := engine.traps(job)).share:
-        notes.append(f"{traps.share:.1%} of episodes are played in Gymnasium, as {traps.reason}.")
+    if isinstance(engine, CompiledEngine):
+        for episode in {int(np.nan_to_num(rollout.returns).argmax()), int(rollout.steps.argmax())}:
+            if difference := engine.first_difference(job.part(episode, episode + 1)):
+                raise Unsuitable(difference)
+        if (traps := engine.traps(job)).share:
+            notes.append(f"{traps.share:.1%} of episodes go to Gymnasium, as {traps.reason}.")
+    report.speeds[engine.name] = int(rollout.steps.sum()) / seconds
     if rollout.cut.any():
         limit = task.environment.max_steps
         notes.append(f"Set max_steps: episodes that do not end are cut at {limit:,} steps.")

@@ -1,9 +1,11 @@
 import os
+from decimal import Decimal
 
 import numpy as np
 from gymnasium.envs.classic_control import PendulumEnv
 
 import deap_policy as dp
+from tests.engines.tasks import Drift
 
 
 class Unseeded(PendulumEnv):
@@ -29,6 +31,21 @@ def test_an_environment_that_neither_repeats_nor_compiles_is_told_what_to_change
     assert (report.is_sound, report.repeats, list(report.speeds)) == (True, False, ["gymnasium"])
     assert "self.np_random" in str(report)
     assert f"compiles:  no, as {report.obstacle}" in str(report)
+
+
+class SometimesTrapped(Drift):
+    def step(self, action):
+        observation, reward, terminated, *rest = super().step(action)
+        if terminated and action[0] > 1:
+            reward = float(Decimal(repr(reward)).quantize(Decimal("0.1")))
+        return observation, reward, terminated, *rest
+
+
+def test_a_trap_is_named_with_its_place():
+    report = dp.check_environment(SometimesTrapped)
+    assert report.obstacle is None
+    assert "of episodes go to Gymnasium" in report.advice[0]
+    assert "test_report.py" in report.advice[0]
 
 
 def test_a_fault_is_reported_and_not_raised():

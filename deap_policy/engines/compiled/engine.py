@@ -105,19 +105,22 @@ class CompiledEngine:
         return rollout
 
     def audit(self, job: Job) -> str | None:
-        """Follow the job's episodes in the real environment, and describe the first difference."""
-        if (player := self._player_for(job.options)) is None:
-            return None
-        if difference := self._auditor.along(player.program, job):
+        """Say why the job's episodes belong in Gymnasium: for a difference, or for their traps."""
+        if difference := self.first_difference(job):
             return difference
         with self._lock:
             self._real.watch(job)
-        if self.traps(job).share < 1:
+        if self._player_for(job.options) is None or self.traps(job).share < 1:
             return None
         seeds = tuple(range(job.seeds[0], job.seeds[0] + _TRAP_TRIALS))
         more = replace(job, seeds=seeds, span=range(len(job.genomes) * _TRAP_TRIALS))
         traps = self.traps(more)
         return f"all episodes meet a trap, as {traps.reason}" if traps.share == 1 else None
+
+    def first_difference(self, job: Job) -> str | None:
+        """Follow the job's episodes in the real environment, and describe the first difference."""
+        player = self._player_for(job.options)
+        return player and self._auditor.along(player.program, job)
 
     def traps(self, job: Job) -> Traps:
         """Return how many of the job's episodes have to be played in Gymnasium, and why."""
