@@ -39,7 +39,7 @@ class Derived:
 
     def __init__(self, walk: Walk, state: State, observations: spaces.Space[Value]) -> None:
         step = walk.step
-        in_info = [node for node in dict.fromkeys(step.outputs[2 + walk.observations :])]
+        in_info = list(dict.fromkeys(step.outputs[2 + walk.observations :]))
         outputs = [*step.outputs[: 2 + walk.observations], *map(as_number, in_info)]
         self._nodes = nodes = optimise.schedule(step._replace(outputs=outputs))
         variables = sorted(n.detail for n in nodes if n.op == "input" and n.detail[0] != ACTION)
@@ -77,7 +77,8 @@ class Derived:
     def workspace(self) -> Workspace:
         """See `Program.workspace`."""
         resources = [node.detail for node in self._nodes if node.op == "slot"]
-        addresses, kept = np.zeros((len(resources) + 1, LANES)), [{} for _ in range(self.lanes)]
+        addresses = np.zeros((len(resources) + 1, LANES))
+        kept: list[dict[object, Value]] = [{} for _ in range(self.lanes)]
         for row, resource in enumerate(resources):
             addresses[row, : self.lanes] = [resource(lane) for lane in kept]
         return Workspace(addresses.ctypes.data, (addresses, kept, self))

@@ -143,8 +143,8 @@ class _Derivation:
         actions = copy.deepcopy(self.actions)
         actions.seed(0)
         pool = np.array([flattened(actions, actions.sample()) for _ in range(97)])
-        draws, traps = np.random.default_rng(0).integers(len(pool), size=(_TRIAL_STEPS, LANES)), {}
-        for drawn in draws:
+        traps: dict[str, Callable[[], bool]] = {}
+        for drawn in np.random.default_rng(0).integers(len(pool), size=(_TRIAL_STEPS, LANES)):
             table[program.rows.action : program.rows.state] = pool[drawn].T
             if program.step(table, workspace):
                 met = [program.trap(column) for column in table.T if column[OUTCOME] == TRAPPED]

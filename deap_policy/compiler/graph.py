@@ -148,7 +148,7 @@ def constant(value: float | np.generic) -> Node:
     """Return the node of a number, or the flag of a bool."""
     if isinstance(value, bool | np.bool_):
         return TRUE if value else FALSE
-    number = float(value)  # type: ignore[arg-type]
+    number = float(value)
     key = (number.hex(),)
     if key not in _made:
         _made[key] = Node("constant", (), number, bounds=(number, number))

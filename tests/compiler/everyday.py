@@ -340,7 +340,7 @@ class Buffers(Base):
         self.levels[self.t] = self.levels[self.t - 1] * 0.9 + action
         self.stack = np.roll(self.stack, -1, axis=0)
         self.stack[-1] = action, self.t
-        self.queue = self.queue[1:] + [action / 2]
+        self.queue = self.queue[1:] + [action / 2]  # noqa: RUF005
         return [self.levels[self.t], *self.stack[0], self.queue[0]]
 
 

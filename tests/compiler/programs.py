@@ -66,7 +66,8 @@ GRAMMAR = {
         self.grid[{P} : {P} + 2].sum(); len(np.argwhere(self.grid == {P})); divmod({I}, 4)[1]
         self.np_random.integers(5); self.np_random.integers(-3, 1 + abs({I}) % 9)
         self.np_random.poisson(2.5); self.np_random.binomial({P}, 0.3); np.random.randint(1, 7)
-        self.np_random.choice(3, p=[0.2, 0.5, 0.3]); np.random.choice([4, 5, 6]); np.random.poisson(30)
+        self.np_random.choice(3, p=[0.2, 0.5, 0.3]); np.random.choice([4, 5, 6])
+        np.random.poisson(30)
         random.randint(0, 5); random.choice([1, 2, 9]); random.randrange(1 + {P})
         self.np_random.choice(6, 3, replace=False)[{P}]; np.random.permutation(4)[{P}]""",
     ),
@@ -76,7 +77,8 @@ GRAMMAR = {
         """({X} + {X}); ({X} - {X}); ({X} * {X}); ({X} / {X}); ({X} // 0.3); ({X} % {X}); (-{X})
         abs({X}); float({X}); np.float32({X}); min({X}, {X}); max({X}, {X}, {X}); {I}; round({X}, 2)
         ({X} if {B} else {X}); ({X} or {X}); ({X} and {X}); np.clip({X}, -1, 1.5); np.sign({X})
-        math.sqrt(abs({X})); np.sqrt(abs({X})); np.maximum({X}, {X}); np.floor({X}); np.round({X}, 1)
+        math.sqrt(abs({X})); np.sqrt(abs({X})); np.maximum({X}, {X}); np.floor({X})
+        np.round({X}, 1)
         {V}[{P}]; {V}[-1 - {P}]; {V}.sum(); np.mean({V}); {V}.max(); np.std({V}); sum({V}); max({V})
         {V}[{P}].item(); TABLE[{I} % 12, 1]; TABLE[k : k + 9, 0].sum(); NAMES.get({I}, {X})
         self.helper({X}, {I}); self.record["a"]; self.record["ab"[{P} % 2]]; ({X} * {B})
@@ -84,32 +86,39 @@ GRAMMAR = {
         sorted([{X}, {X}, {X}])[{P}]; [{X}, {X}, {X}][{P}]; np.median({V}); math.copysign({X}, {X})
         np.interp({X}, [-1, 0, 2], [3, 1, 4]); sum(h // 1 for h in self.history if h > {X})
         self.np_random.random(); self.np_random.normal({X}, 0.5); self.np_random.uniform(-1, 2)
-        self.np_random.exponential(2.0); self.np_random.gamma(2.0); np.random.rand(); np.random.randn()
-        np.random.normal({X}, 2); np.random.uniform({X}, 4); random.random(); random.uniform(-1, {X})""",
+        self.np_random.exponential(2.0); self.np_random.gamma(2.0); np.random.rand()
+        np.random.randn()
+        np.random.normal({X}, 2); np.random.uniform({X}, 4); random.random()
+        random.uniform(-1, {X})""",
     ),
     "B": (
         "(k == 1); (x > 0); (y < 0.5); (n % 2 == 0); True",
-        """({X} < {X}); ({X} >= {X}); ({I} == {I}); ({X} != {X}); (not {B}); ({B} and {B}); ({B} or {B})
+        """({X} < {X}); ({X} >= {X}); ({I} == {I}); ({X} != {X}); (not {B}); ({B} and {B})
+        ({B} or {B})
         (-1 < {X} <= 1); ({I} in (0, 2, 5)); ({I} in NAMES); np.any({V} > 1); ({V} < {V}).all()
         bool({X}); isinstance({X}, float); (({I}, {I}) < ({I}, {I})); np.isclose({X}, {X}, atol=0.5)
         any(h > {X} for h in (x, y)); ({I} in self.grid[{P}]); (self.np_random.random() < 0.4)""",
     ),
     "V": (
         "v; w; u; self.v; self.grid[1]; np.ones(3)",
-        """({V} + {V}); ({V} * {X}); ({X} - {V}); ({V} / 3); ({V} // 2); (-{V}); np.abs({V}); {V}[::-1]
+        """({V} + {V}); ({V} * {X}); ({X} - {V}); ({V} / 3); ({V} // 2); (-{V}); np.abs({V})
+        {V}[::-1]
         np.array([{X}, {X}, {X}]); np.array([{X}, {I}, 1], np.float32); np.clip({V}, -1, {X})
         np.where({V} > 0, {V}, {X}); np.minimum({V}, {X}); {V}.copy(); {V}.astype(np.float32)
         np.roll({V}, {P}); np.sort({V}); np.cumsum({V}); self.grid[{P}]; self.grid[:, {P}]
-        {V}[[{P}, {P}, 0]]; np.concatenate([{V}[:2], [{X}]]); np.append({V}[1:], {X}); np.full(3, {X})
+        {V}[[{P}, {P}, 0]]; np.concatenate([{V}[:2], [{X}]]); np.append({V}[1:], {X})
+        np.full(3, {X})
         ({V} if {B} else {V}); self.grid.sum(axis=0); self.grid.T[{P}]; np.round({V}); ({V} ** 2)
-        self.np_random.normal(size=3); np.random.uniform(-1, 1, 3); self.np_random.integers(0, 9, 3)""",
+        self.np_random.normal(size=3); np.random.uniform(-1, 1, 3)
+        self.np_random.integers(0, 9, 3)""",
     ),
     "S": (
         """x = {X}; y = {X}; n = {I}; m = {I}; v = {V}; w = {V}; x += {X}; x, y = y, {X}; n -= {I}
         self.v = {V} * 0.5; self.v[{P}] = {X}; self.v *= 0.5; v[{P}] += 1; v[v > {X}] = 0
         self.v[1:] = self.v[:-1]; self.grid[{P}, {P}] = {I} % 9; self.grid[{P}] = {P}
         self.history.append({X}); self.record["a"] = {X}; self.record["ab"[{P} % 2]] += 1""",
-        """if {B}:\\n{S}; if {B}:\\n{S}\\n{S}\\nelse:\\n{S}; if {B}:\\n{S}\\nelif {B}:\\n{S}\\nelse:\\n{S}
+        """if {B}:\\n{S}; if {B}:\\n{S}\\n{S}\\nelse:\\n{S}
+        if {B}:\\n{S}\\nelif {B}:\\n{S}\\nelse:\\n{S}
         for i in range(2):\\n{S}; for i in range({P}):\\n{S}\\n{S}
         for i in range(abs({I}) % 40):\\n    x = x * 0.5 + i
         for i in range(3):\\n    if {B}:\\n        break\\n{S}\\nelse:\\n{S}
@@ -122,9 +131,13 @@ GRAMMAR = {
         if {B}:\\n    return 0, 1.0, False, False, dict(exact=(x, n), close=0.0)""",
     ),
     "close": (
-        """np.sin({X}); math.cos({X}); np.tanh({V}); np.exp(-abs({X})); np.log1p(abs({X})); ({V} @ {V})
-        np.linalg.norm({V}); math.atan2({X}, {X}); abs({X}) ** 1.5; np.cross({V}, {V}); math.hypot(x, y)
-        np.linalg.solve(self.grid + 20 * np.eye(3), {V}); random.gauss({X}, 1); np.random.gamma(2.5)""",
+        """np.sin({X}); math.cos({X}); np.tanh({V}); np.exp(-abs({X})); np.log1p(abs({X}))
+        ({V} @ {V})
+        np.linalg.norm({V}); math.atan2({X}, {X}); abs({X}) ** 1.5; np.cross({V}, {V})
+        math.hypot(x, y)
+        np.linalg.solve(self.grid + 20 * np.eye(3), {V}); random.gauss({X}, 1)
+        np.random.gamma(2.5)
+        TABLE[{P} : {P} + 9, 0].sum(); np.mean([x, *self.history])""",
         "",
     ),
 }
@@ -173,7 +186,8 @@ def compare(seed):
         try:
             program = derive(module["Random"], needs_info=True)
         except Unsupported as error:
-            assert error.__cause__ is None, source
+            if error.__cause__:
+                raise
             return "refused"
         outcomes = {_episode(program, module["Random"](), episode) for episode in (seed, seed + 1)}
     return min(outcomes, key=["trapped", "raised", "equal"].index)
@@ -193,7 +207,8 @@ def _episode(program, env, seed):
                 real = env.step(action)[4]
             except (ArithmeticError, ValueError, TypeError, IndexError) as error:
                 # A conversion whose result nothing uses is left out, even if it would raise.
-                assert column[OUTCOME] == TRAPPED or "convert" in str(error), error
+                if column[OUTCOME] != TRAPPED and "convert" not in str(error):
+                    raise
                 return "raised"
             if column[OUTCOME] == TRAPPED:
                 return "trapped"

@@ -16,6 +16,7 @@ from deap_policy.compiler.walk.reals import NotReal, cells, constant_array, lift
 from deap_policy.compiler.walk.rules import rule, with_each
 from deap_policy.compiler.walk.values import (
     Array,
+    List,
     Ragged,
     Unknown,
     Value,
@@ -71,12 +72,19 @@ rule(*with_method("copy"))(lambda value, order="C": copied(to_array(value)))
 rule(np.empty)(lambda shape, dtype=float: call(np.zeros, (shape, dtype)))
 rule(np.ndarray.dtype, pure=False)(lambda a: (a.full if isinstance(a, Ragged) else a).buffer.dtype)
 rule(np.ndarray.T, pure=False)(lambda array: call(np.transpose, (array,)))
-rule(np.ndarray.flat, pure=False)(lambda array: call(np.ravel, (array,)))
 rule(np.ndarray.real, np.real, pure=False)(lambda array: array)
 rule(np.ndarray.fill, pure=False)(lambda array, value: indexing.put(array, ..., value))
 rule(np.isscalar, pure=False)(
     lambda x: x if isinstance(x, Unknown) else is_number(x) or np.isscalar(x)
 )
+
+
+@rule(np.ndarray.flat, pure=False)
+@on_array
+def _flat(array: Array) -> Array:
+    flat = arrays.rearranged(array, np.ravel)
+    flat.buffer.is_locked |= flat.buffer is not array.buffer  # A write to a copy would be lost.
+    return flat
 
 
 @rule(np.ndarray.shape, np.shape, pure=False)
@@ -232,6 +240,13 @@ for _function in (np.diag, np.triu, np.tril):
 rule(np.append)(
     lambda arr, values, axis=None: _assembled(partial(np.append, axis=axis), [arr, values])
 )
+
+
+@rule(np.block)
+def _block(rows: Value) -> Value:
+    if not all(isinstance(row, List) for row in unpacked(rows)):
+        return call(np.hstack, (rows,))
+    return call(np.vstack, (tuple(call(np.hstack, (row,)) for row in unpacked(rows)),))
 
 
 @rule(np.insert)

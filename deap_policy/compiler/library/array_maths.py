@@ -1,6 +1,7 @@
 """NumPy's functions that are made of others. They are walked, as a step is."""
 
 import numpy as np
+import wrapt
 
 from deap_policy.compiler.library.array_making import with_method
 from deap_policy.compiler.walk.rules import rule
@@ -59,6 +60,44 @@ def _median(a: Value) -> Value:
     return np.mean(ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1])
 
 
+@rule(np.quantile, walked=True)
+def _quantile(a: Value, q: float) -> Value:
+    ordered = np.sort(np.ravel(_floats(a)))
+    whole, part = divmod(q * (len(ordered) - 1), 1)
+    low, high = ordered[int(whole)], ordered[min(int(whole) + 1, len(ordered) - 1)]
+    return low + (high - low) * part
+
+
+@rule(np.percentile, walked=True)
+def _percentile(a: Value, q: float) -> Value:
+    return np.quantile(a, q / 100)
+
+
+@rule(np.ndarray.sort, walked=True, pure=False)
+def _sort(a: Value, axis: int = -1) -> None:
+    a[...] = np.sort(a, axis)
+
+
+@rule(np.linspace, walked=True)
+def _linspace(start: float, stop: float, num: int = 50) -> Value:
+    kind = np.asarray(start + stop + 0.0).dtype
+    points = np.arange(num, dtype=kind) * ((stop - start) / max(num - 1, 1)) + start
+    points[-1] = stop if num > 1 else start
+    return points
+
+
+@rule(np.fromiter, walked=True)
+def _from_iterable(iterable: Value, dtype: Value) -> Value:
+    return np.array(list(iterable), dtype)
+
+
+@rule(np.bincount, walked=True)
+def _bincount(x: Value, *, minlength: int) -> Value:
+    x = np.asarray(x)
+    assert np.all((x >= 0) & (x < minlength))
+    return np.sum(x[:, None] == np.arange(minlength), 0)
+
+
 @rule(np.ptp, walked=True)
 def _ptp(a: Value, axis: Value = None) -> Value:
     return np.max(a, axis) - np.min(a, axis)
@@ -71,10 +110,12 @@ def _count_nonzero(a: Value, axis: Value = None) -> Value:
 
 @rule(np.diff, walked=True)
 def _diff(a: Value, n: int = 1, axis: int = -1) -> Value:
-    a = np.swapaxes(np.array(a), axis, 0)
+    a = np.array(a)
+    before = (slice(None),) * (axis % a.ndim)
     for _ in range(n):
-        a = a[1:] != a[:-1] if a.dtype == bool else a[1:] - a[:-1]
-    return np.swapaxes(a, axis, 0)
+        later, earlier = a[(*before, slice(1, None))], a[(*before, slice(None, -1))]
+        a = later != earlier if a.dtype == bool else later - earlier
+    return a
 
 
 @rule(*with_method("round"), np.around, walked=True)
@@ -229,7 +270,7 @@ def _norm(x: Value, ord: Value = None, axis: Value = None, keepdims: bool = Fals
 
 
 def _eliminated(matrix: Value, right: Value) -> Value:
-    """Return [matrix | right] in triangular form, by partial pivoting, and the sign of the swaps."""
+    """Return [matrix | right] made triangular by partial pivoting, and the sign of the swaps."""
     assert matrix.shape == (len(right), len(right))
     rows, sign = list(np.column_stack([matrix, right]).astype(float)), 1.0
     for top in range(len(rows)):
@@ -266,3 +307,26 @@ def _inv(a: Value) -> Value:
 def _det(a: Value) -> Value:
     rows, sign = _eliminated(np.asarray(a), np.zeros(len(a)))
     return (sign * np.prod(np.diagonal(np.array(rows)))).astype(_floats(a).dtype)
+
+
+def _expit(x: Value) -> Value:
+    return 1 / (1 + np.exp(-_floats(x)))
+
+
+def _softmax(x: Value) -> Value:
+    powers = np.exp(x - np.max(x))
+    return powers / np.sum(powers)
+
+
+def _register_scipy(name: str, bodies: dict[str, Value]) -> None:
+    """Register rules for one of SciPy's modules once that is imported, which takes long."""
+
+    def register(module: Value) -> None:
+        for function, body in bodies.items():
+            rule(getattr(module, function), walked=True)(body)
+
+    wrapt.register_post_import_hook(register, f"scipy.{name}")
+
+
+_register_scipy("special", {"expit": _expit, "softmax": _softmax})
+_register_scipy("linalg", {"solve": _solve, "inv": _inv, "det": _det})

@@ -25,7 +25,7 @@ from deap_policy.compiler.walk import arrays
 from deap_policy.compiler.walk.arrays import by_value, dense, result, to_array
 from deap_policy.compiler.walk.formulas import FORMULAS, is_nan
 from deap_policy.compiler.walk.numbers import compute, convert, real_call, recipe_for
-from deap_policy.compiler.walk.reals import cells, mapped
+from deap_policy.compiler.walk.reals import cells, mapped, new_array
 from deap_policy.compiler.walk.rules import rule
 from deap_policy.compiler.walk.values import Array, Kind, Ragged, Value, is_number
 from deap_policy.compiler.walk.world import call, checked, require, spend, spread
@@ -96,7 +96,7 @@ def _reduction(
         kind = model.dtype.type if casts else full.kind
         present = np.full(full.shape, TRUE)
         if isinstance(array, Ragged):
-            present.T[...] = array.present
+            present.T[...] = list(array.present)
         axes = tuple(np.atleast_1d(range(nodes.ndim) if axis is None else axis).astype(int))
         nodes = mapped(lambda node: convert(node, [full.kind], kind), nodes)
         lines, flags = (
@@ -130,12 +130,24 @@ def _along(real: Value, transform: Callable[[Line, Kind], Line], default: int | 
     return on_array(run)
 
 
-def _running(function: np.ufunc, line: Line, kind: Kind) -> Line:
+def _running(function: np.ufunc, line: Line, kind: Kind, present: Line = ()) -> Line:
     wide = function.accumulate(np.ones(1, kind)).dtype.type
     totals = [convert(node, [kind], wide) for node in line]
     for index in range(1, len(totals)):
-        totals[index] = _operator(function, wide)(totals[index - 1], totals[index])
+        total = _operator(function, wide)(totals[index - 1], totals[index])
+        totals[index] = select(present[index - 1], total, totals[index]) if present else total
     return totals
+
+
+def _accumulation(real: Value, function: np.ufunc, default: int | None) -> Value:
+    def run(array: Array | Ragged, *args: Value, **keywords: Value) -> Value:
+        is_line = isinstance(array, Ragged) and array.side and len(array.full.shape) == 1
+        if isinstance(array, Array) or not is_line:
+            return _along(real, partial(_running, function), default)(array, *args, **keywords)
+        along = _along(real, partial(_running, function, present=array.present), default)
+        return replace(array, full=along(array.full, *args, **keywords))
+
+    return on_array(run, is_dense=False)
 
 
 def _sorted(line: Line, kind: Kind) -> Line:
@@ -161,8 +173,10 @@ def _order(line: Line, _: Kind) -> Line:
     return [checked(place, is_strict, "argsort meets equal numbers") for place in places]
 
 
-rule(*with_method("cumsum"))(_along(np.cumsum, partial(_running, np.add), None))
-rule(*with_method("cumprod"))(_along(np.cumprod, partial(_running, np.multiply), None))
+rule(*with_method("cumsum"))(_accumulation(np.cumsum, np.add, None))
+rule(*with_method("cumprod"))(_accumulation(np.cumprod, np.multiply, None))
+for _function in (np.add, np.maximum, np.minimum):
+    rule(_function.accumulate)(_accumulation(_function.accumulate, _function, 0))
 rule(np.sort)(_along(np.sort, _sorted, -1))
 rule(*with_method("argsort"))(_along(np.argsort, _order, -1))
 
@@ -187,9 +201,8 @@ def _product(real: Value, *operands: Value, **keywords: Value) -> Value:
     return spread(run, *[by_value(dense(to_array(o))) for o in operands[len(texts) :]])
 
 
-for _function in (np.dot, np.matmul, np.inner, np.outer, np.kron, np.tensordot, np.einsum):
-    rule(_function)(partial(_product, _function))
-rule(np.ndarray.dot)(partial(_product, np.dot))
+for _name in ["dot", "matmul", "inner", "outer", "kron", "tensordot", "einsum"]:
+    rule(*with_method(_name))(partial(_product, getattr(np, _name)))
 
 
 def _in_one_kind(
@@ -210,9 +223,7 @@ def _in_one_kind(
             for n, k in zip(nodes, kinds, strict=True)
         ]
         found = mapped(formula, *nodes[:keeps], *cast[keeps:])
-        return (
-            arrays.new_array(found, kind) if isinstance(model, np.ndarray) else result(found, kind)
-        )
+        return new_array(found, kind) if isinstance(model, np.ndarray) else result(found, kind)
 
     given = [o if is_number(o) else by_value(to_array(o)) for o in operands]
     return spread(lambda *each: arrays.broadcast(each, body), *given)

@@ -4,7 +4,7 @@ import operator
 from collections import OrderedDict, defaultdict, deque
 from functools import partial
 
-from deap_policy.compiler.graph import FALSE, as_number, equal, within
+from deap_policy.compiler.graph import equal
 from deap_policy.compiler.walk import dicts, lists
 from deap_policy.compiler.walk.attributes import present
 from deap_policy.compiler.walk.comparing import is_equal, truth
@@ -29,6 +29,7 @@ from deap_policy.compiler.walk.world import (
     read,
     spend,
     spread,
+    where,
     write,
 )
 
@@ -87,6 +88,11 @@ def _dict(pairs: Value = (), /, **named: Value) -> Value:
         return Unknown(pairs.reason)
     _update(holder := dicts.new_dict(), pairs, **named)
     return holder
+
+
+@rule(dict.fromkeys, walked=True, pure=False)
+def _from_keys(keys: Value, value: Value = None) -> Value:
+    return {key: value for key in keys}  # noqa: C420
 
 
 @rule(defaultdict, pure=False)
@@ -168,9 +174,7 @@ def _sorted(iterable: Value, key: Value = None, reverse: Value = False) -> Value
     length, pairs = lists.complete(content), []
     flags = [length > back for back in reversed(range(len(content.values)))]
     for flag, item in zip(flags, content.values, strict=True):
-        keys = [item]
-        branch(flag, lambda: key and keys.append(call(key, (item,))), lambda: None)  # noqa: B023
-        pairs.append((keys[-1], item))
+        pairs.append((where(flag, partial(call, key, (item,)), item) if key else item, item))
     beats = operator.gt if to_real(reverse) else operator.lt
     for end in range(1, len(pairs)):
         for at in range(end, 0, -1):
@@ -242,7 +246,7 @@ def _update(holder: Dict, pairs: Value = (), /, **named: Value) -> None:
         if isinstance(other, Dict):
             return dicts.update(holder, other)
         for flag, pair in entries(other):
-            branch(flag, lambda pair=pair: dicts.put(holder, *unpacked(pair, 2)), lambda: None)  # type: ignore[misc]
+            branch(flag, lambda: dicts.put(holder, *unpacked(pair, 2)), lambda: None)  # noqa: B023
         return None
 
     spread(update, pairs)

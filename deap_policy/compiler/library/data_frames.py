@@ -1,11 +1,17 @@
 """Reading from pandas, by position or by whole-number label. These classes are walked."""
 
+import sys
+
 import numpy as np
 
 from deap_policy.compiler.walk.adaptors import ADAPTORS, Adaptor
 from deap_policy.compiler.walk.rules import rule
 from deap_policy.compiler.walk.values import Unknown, Value
 from deap_policy.compiler.walk.world import located
+
+
+_SEVERAL = (slice, list, np.ndarray)
+_FIELDS = ("year", "month", "day", "hour", "minute", "dayofweek", "day_of_week", "dayofyear")
 
 
 @rule(pure=False)
@@ -25,6 +31,8 @@ class _Rows:
     """What a frame and a column share. `first` is the first label, if the labels count up by 1."""
 
     first: Value
+    dates: Value = None
+    values: Value
     _take: Value
     __len__: Value
 
@@ -64,6 +72,40 @@ class _Rows:
 
     def __array__(self) -> Value:
         return self.values
+
+    def __eq__(self, other: object) -> Value:
+        return _unknown("comparison")
+
+    def copy(self) -> Value:
+        return self  # No step can change either.
+
+    @property
+    def index(self) -> Value:
+        if self.first is not None:
+            return range(self.first, self.first + len(self))
+        return _unknown("index") if self.dates is None else self.dates
+
+
+class _Date:
+    def __init__(self, dates: Value, row: Value) -> None:
+        self.dates, self.row = dates, row
+
+    __eq__ = _Rows.__eq__
+
+    def __getattr__(self, name: str) -> Value:
+        if name in ("weekday", "isoweekday"):
+            return lambda: self.dayofweek + (name == "isoweekday")
+        return int(getattr(self.dates, name)[self.row]) if name in _FIELDS else _unknown(name)
+
+
+class _DateIndex:
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, row: Value) -> Value:
+        return _unknown("slice of dates") if isinstance(row, _SEVERAL) else _Date(self, row)
 
     def __getattr__(self, name: str) -> Value:
         return _unknown(name)
@@ -114,15 +156,15 @@ class _Series(_Rows):
 
     def _take(self, rows: Value) -> Value:
         found = self.numbers[rows]
-        if isinstance(rows, slice | list | np.ndarray):
+        if isinstance(rows, _SEVERAL):
             return _Series(found, self._first_of(rows), self.names and self.names[rows])
         return found
 
     def get(self, label: Value, default: Value = None) -> Value:
-        return self[label] if label in self else default
+        return default if label not in self else self[label]  # noqa: SIM401
 
     def astype(self, dtype: Value) -> "_Series":
-        return _Series(np.array(self.numbers, dtype), self.first, self.names)
+        return self._with(np.array(self.numbers, dtype))
 
     def tolist(self) -> Value:
         return self.values.tolist()
@@ -136,6 +178,35 @@ class _Series(_Rows):
 
     def item(self) -> Value:
         return self.values.item()
+
+    def drop(self, labels: Value) -> Value:
+        labels = [labels] if isinstance(labels, str) else labels
+        return self[[name for name in self.names if name not in labels]]
+
+    def fillna(self, value: Value) -> "_Series":
+        return self._with(np.where(np.isnan(self.values), value, self.values))
+
+    def _with(self, numbers: Value) -> "_Series":
+        return _Series(numbers, self.first, self.names)
+
+    def _beside(self, other: Value) -> Value:
+        """Return the numbers of an operand. pandas would align labels that differ."""
+        if not isinstance(other, _Series):
+            return other
+        assert (self.first, self.names) == (other.first, other.names) != (None, None)
+        return other.values
+
+    def __add__(self, other: Value) -> "_Series":
+        return self._with(self.values + self._beside(other))
+
+    def __sub__(self, other: Value) -> "_Series":
+        return self._with(self.values - self._beside(other))
+
+    def __mul__(self, other: Value) -> "_Series":
+        return self._with(self.values * self._beside(other))
+
+    def __truediv__(self, other: Value) -> "_Series":
+        return self._with(self.values / self._beside(other))
 
     def _known(self) -> Value:
         return self.values[~np.isnan(self.values)]
@@ -157,7 +228,7 @@ class _Series(_Rows):
 
 
 class _Frame(_Rows):
-    """A frame. Its `table` has None for a column that no step could use, such as one of dates."""
+    """A frame. Its `table` has None for a column that no step could use, such as one of names."""
 
     def __init__(self, table: Value, first: Value, count: Value) -> None:
         self.table, self.first, self.count = table, first, count
@@ -174,12 +245,15 @@ class _Frame(_Rows):
         if isinstance(name, list):
             return _Frame({each: self.table[each] for each in name}, self.first, self.count)
         column = self.table[name]
-        return (
-            _unknown("column of dates or texts") if column is None else _Series(column, self.first)
-        )
+        return _unknown("column of texts") if column is None else _Series(column, self.first)
 
     def __getattr__(self, name: str) -> Value:
         return self[name] if name in self.table else _unknown(name)
+
+    def drop(self, labels: Value = None, axis: Value = 0, columns: Value = None) -> Value:
+        labels = labels if axis in (1, "columns") else columns
+        labels = [labels] if isinstance(labels, str) else labels
+        return self[[name for name in self.table if name not in labels]]
 
     @property
     def columns(self) -> Value:
@@ -210,15 +284,19 @@ class _Frame(_Rows):
             names = self.columns
             wanted = [names[at] for at in rows[1]] if isinstance(rows[1], list) else names[rows[1]]
             return self[wanted]._take(rows[0])
-        if isinstance(rows, slice | list | np.ndarray):
-            parts = {name: None if c is None else c[rows] for name, c in self.table.items()}
+        if isinstance(rows, _SEVERAL):
+            parts = {name: c[rows] if _is_array(c) else None for name, c in self.table.items()}
             count = len(next(part for part in parts.values() if part is not None))
             return _Frame(parts, self._first_of(rows), count)
-        hidden = _unknown("column of dates or texts")
+        hidden = _unknown("column of texts")
         found = {name: hidden if c is None else c[rows] for name, c in self.table.items()}
-        is_numeric = all(c is not None and c.dtype.kind in "iuf" for c in self.table.values())
+        is_numeric = all(_is_array(c) and c.dtype.kind in "iuf" for c in self.table.values())
         numbers = list(found.values())
         return _Series(np.array(numbers) if is_numeric else numbers, None, tuple(found))
+
+
+def _is_array(column: Value) -> bool:
+    return isinstance(column, np.ndarray)
 
 
 def _like(model: Value, items: Value) -> Value:
@@ -231,9 +309,13 @@ def _first_label(rows: Value) -> int | None:
     return int(labels[0]) if counts_up else None
 
 
-def _column(column: Value) -> np.ndarray | None:
+def _dates(labels: Value) -> Value:
+    return sys.modules["pandas"].DatetimeIndex(labels) if labels.dtype.kind == "M" else None
+
+
+def _column(column: Value) -> Value:
     is_usable = column.dtype.kind in "biuf" or (column.dtype.kind == "O" and column.nunique() <= 32)
-    return column.to_numpy() if is_usable else None
+    return column.to_numpy() if is_usable else _dates(column)
 
 
 def _names(series: Value) -> tuple[str, ...] | None:
@@ -241,14 +323,12 @@ def _names(series: Value) -> tuple[str, ...] | None:
     return tuple(series.index) if is_row else None
 
 
-ADAPTORS["pandas", "Series"] = Adaptor(
-    _Series, {"numbers": lambda series: series.to_numpy(), "first": _first_label, "names": _names}
-)
-ADAPTORS["pandas", "DataFrame"] = Adaptor(
-    _Frame,
-    {
-        "table": lambda frame: {name: _column(column) for name, column in frame.items()},
-        "first": _first_label,
-        "count": len,
-    },
-)
+def _table(frame: Value) -> dict[Value, Value]:
+    return {name: _column(column) for name, column in frame.items()}
+
+
+_LABELS = {"first": _first_label, "dates": lambda rows: _dates(rows.index)}
+_PARTS = {field: lambda dates, field=field: np.asarray(getattr(dates, field)) for field in _FIELDS}
+ADAPTORS["pandas", "DatetimeIndex"] = Adaptor(_DateIndex, {"count": len, **_PARTS})
+ADAPTORS["pandas", "DataFrame"] = Adaptor(_Frame, {"table": _table, "count": len, **_LABELS})
+ADAPTORS["pandas", "Series"] = Adaptor(_Series, {"numbers": _column, "names": _names, **_LABELS})

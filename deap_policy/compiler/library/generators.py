@@ -57,10 +57,13 @@ class Stream(NamedTuple):
         def bits(kept: dict[object, Value]) -> Value:
             return kept[handle] if handle in kept else kept.setdefault(handle, self.kind(0))
 
+        def start_of(part: int, kept: dict[object, Value]) -> int:
+            return self.spans(bits(kept))[part][0]
+
         def fill() -> None:
             offset = 0
             for part, (_, size) in enumerate(self.spans(self.kind(0))):
-                target = slot(lambda kept, part=part: self.spans(bits(kept))[part][0])  # type: ignore[misc]
+                target = slot(partial(start_of, part))
                 call_c(COPY, target, source + offset, size, when=source > 0)
                 offset += size
 
@@ -110,7 +113,9 @@ def _each(draw: Value, size: Value, dtype: Value, *parameters: Value) -> Value:
             else np.empty(to_real(size)).shape
         )
         nodes = [real_call(np.broadcast_to, each, shape) for each in nodes]
-        drawn = [call(draw, [typed(each[at], float) for each in nodes]) for at in np.ndindex(shape)]
+        drawn = [
+            call(draw, [typed(each.item(at), float) for each in nodes]) for at in np.ndindex(shape)
+        ]
         if size is None and not shape:
             return drawn[0]
         return call(np.reshape, (to_array(tuple(drawn), dtype), shape))

@@ -5,7 +5,6 @@ does in Gymnasium. Nothing here imports MuJoCo before an environment has.
 """
 
 import copy
-import ctypes
 import functools
 import sys
 from collections import deque

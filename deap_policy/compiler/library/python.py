@@ -62,7 +62,7 @@ from deap_policy.compiler.walk.world import (
     refuse,
     require,
     spread,
-    throw,
+    where,
 )
 
 Entries = Iterator[tuple[Node, Value]]
@@ -83,7 +83,7 @@ def _convert(kind: type, value: Value) -> Value:
         return element(found) if isinstance(found, Array) and not found.shape else found
     if method := method_of(value, f"__{kind.__name__}__"):
         return call(method)
-    return cast(scalar(value), kind)
+    return real_call(kind, value) if isinstance(value, str) else cast(scalar(value), kind)
 
 
 def _apply(function: Value, *values: Value) -> Value:
@@ -155,14 +155,13 @@ def _extreme(beats: Value, *args: Value, key: Value = None, default: Value = ABS
     best = best_key = default
     has_begun = FALSE
     for flag, item in entries(args[0] if len(args) == 1 else args):
-        keys: list[Value] = []
-        branch(flag, lambda: keys.append(call(key, (item,)) if key else item), lambda: None)  # noqa: B023
-        if keys and has_begun is FALSE:
-            best, best_key = item, keys[0]
-        elif keys:
-            compare = partial(operation, beats, keys[0], best_key)
-            is_better = flag & truth(branch(flag & has_begun, compare, lambda: True))
-            best, best_key = merge([(is_better, (item, keys[0])), (~is_better, (best, best_key))])
+        its_key = where(flag, partial(call, key, (item,)), ABSENT) if key else item
+        if its_key is ABSENT:
+            continue
+        compare = partial(operation, beats, its_key, best_key)
+        is_better = flag & truth(branch(flag & has_begun, compare, lambda: True))
+        old = (item, its_key) if has_begun is FALSE else (best, best_key)
+        best, best_key = merge([(is_better, (item, its_key)), (~is_better, old)])
         has_begun |= flag
     if has_begun is not TRUE:
         best = merge([(has_begun, best), (~has_begun, default)])
@@ -171,7 +170,7 @@ def _extreme(beats: Value, *args: Value, key: Value = None, default: Value = ABS
 
 def _fold(function: Value, iterable: Value, start: Value) -> Value:
     for flag, item in entries(iterable):
-        start = branch(flag, partial(call, function, (start, item)), lambda old=start: old)  # type: ignore[misc]
+        start = branch(flag, partial(call, function, (start, item)), lambda: start)  # noqa: B023
     return start
 
 
@@ -315,9 +314,9 @@ def _isinstance(value: Value, classes: Value) -> Value:
         return Unknown(value.reason)
     if isinstance(value, Number):
         return as_bool(any_of(flag for k, flag in value.kinds.items() if issubclass(k, classes)))
-    if isinstance(value, Object) and package_of(value.type) == "deap_policy":
-        if "pandas" in repr(classes):
-            refuse("the class of a part of a data frame is asked for")
+    is_stand_in = isinstance(value, Object) and value.type.__module__.endswith(".data_frames")
+    if is_stand_in and "pandas" in repr(classes):
+        refuse("the class of a part of a data frame is asked for")
     return issubclass(type_of(value), classes)
 
 
@@ -353,9 +352,9 @@ def _copy(value: Value, copy_part: Value) -> Value:
     if isinstance(value, Array | Ragged):
         return copied(value)
     if isinstance(value, List):
-        content = lists.kept(value)
-        content = content._replace(values=tuple(map(copy_part, content.values)))
-        return lists.new_list(content, value.type, value.maxlen)
+        items = lists.kept(value)
+        items = items._replace(values=tuple(map(copy_part, items.values)))
+        return lists.new_list(items, value.type, value.maxlen)
     if isinstance(value, Dict):
         content = {key: copy_part(item) for key, item in read(value).items()}
         return create(Dict, content, type=value.type, factory=value.factory)
@@ -426,3 +425,13 @@ def _flat_copy(value: Value) -> Value:
 @rule(PassiveEnvChecker.step, walked=True, pure=False)
 def _unchecked_step(checker: Value, action: Value) -> Value:
     return checker.env.step(action)
+
+
+@rule(operator.itemgetter, walked=True, pure=False)
+def _item_getter(key: Value) -> Value:
+    return lambda container: container[key]
+
+
+@rule(operator.attrgetter, walked=True, pure=False)
+def _attribute_getter(name: str) -> Value:
+    return lambda holder: getattr(holder, name)

@@ -32,7 +32,7 @@ HARMLESS_MODULES = {
 }
 
 
-class Memory(Protocol):
+class Memory(Hashable, Protocol):
     """A sort of foreign memory, of which each lane needs its own copy."""
 
     def snapshot(self, owner: Value) -> tuple[int, object]:
@@ -95,7 +95,7 @@ def adaptor_of(cls: type) -> Adaptor | None:
 
 
 @cache
-def is_open(cls: type) -> bool:
+def is_open(cls: Value) -> bool:
     """Say whether all that an instance holds lies in attributes that a walk can read."""
     if adaptor_of(cls) or cls is SimpleNamespace:
         return True

@@ -82,7 +82,7 @@ def to_array(value: Value, dtype: Value = None) -> Value:
     if isinstance(value, Either):
         return spread(lambda case: to_array(case, dtype), value)
     if isinstance(value, Object):
-        return to_array(call(value.type.__array__, (value,)), dtype)
+        return to_array(call(call(getattr, (value, "__array__"))), dtype)
     if isinstance(value, Ragged):
         return replace(value, full=to_array(value.full, dtype))
     if isinstance(value, Array) and kind in (None, value.kind):
@@ -238,7 +238,7 @@ def assign(array: Array, nodes: np.ndarray, when: Node = TRUE) -> None:
     """Write nodes of the array's class and shape into it, in the lanes where the flag holds."""
     buffer, shift = array.buffer, array.shift
     if buffer.is_locked:
-        refuse("the step writes to an array of a model or a data frame")
+        refuse("the step writes to an array that is compiled for reading only")
     if buffer.size > MOST_CELLS and not buffer.store:
         if buffer.origin:
             buffer.origin.note_write()
@@ -287,6 +287,10 @@ def _elementwise(function: Value, operands: Sequence[Value]) -> Value:
 
 def gathered(value: Value) -> tuple[np.ndarray, Kinds]:
     """Return the nodes in nested sequences, as numbers, and when they make which dtype."""
+    if isinstance(value, Array) and value.buffer.dtype.hasobject:  # A table of mixed columns.
+        items = [element(replace(value, offsets=np.array(at))) for at in value.offsets.flat]
+        nodes, kinds = gathered(tuple(items))
+        return nodes.reshape(value.shape), kinds
     if isinstance(value, Array):
         return mapped(as_number, cells(value)), {value.kind: TRUE}
     if isinstance(value, int) and not isinstance(value, bool):
@@ -309,7 +313,8 @@ def gathered(value: Value) -> tuple[np.ndarray, Kinds]:
         refuse(f"a {type_of(value).__name__} is put into an array")
     if not value:
         return np.empty(0, object), {np.float64: TRUE}
-    rows, kinds = [], {np.bool_: TRUE}
+    rows: list[np.ndarray] = []
+    kinds = {np.bool_: TRUE}
     for item in value:
         row, its_kinds = gathered(item)
         rows, kinds = [*rows, row], promoted(kinds, its_kinds)
@@ -322,9 +327,9 @@ def _gathered_cases(value: Either) -> tuple[np.ndarray, Kinds]:
     fork(
         (flag, lambda f=flag, c=case: found.append((f, *gathered(c))))
         for flag, case in cases(value)
-    )  # type: ignore[misc]
+    )
     shape = max((nodes.shape for _, nodes, _ in found), key=math.prod)
-    fork((f, lambda n=nodes: n.shape == shape or throw(ValueError)) for f, nodes, _ in found)  # type: ignore[misc]
+    fork((f, lambda n=nodes: n.shape == shape or refuse("shapes differ")) for f, nodes, _ in found)
     found = [each for each in found if each[1].shape == shape]
     kinds = {
         kind: choose([(flag, its.get(kind, FALSE)) for flag, _, its in found])

@@ -101,8 +101,10 @@ def find(value: Value, name: str) -> Value:
             return _bound(_of_class(value, name), None, value)
         case slice() if name in ("start", "stop", "step"):
             return getattr(value, name)
-        case tuple() if name in getattr(value, "_fields", ()):
-            return value[value._fields.index(name)]
+        case tuple() if name == "_replace":
+            return Partial(_replaced, (value,))
+        case tuple() if name in (fields := getattr(value, "_fields", ())):
+            return value[fields.index(name)]
     return _of_other(value, name)
 
 
@@ -228,6 +230,8 @@ def _of_other(value: Value, name: str) -> Value:
         found = _of_other(to_array(value), name)
         return Partial(_as_scalar, (found,)) if isinstance(found, Partial) else found
     if isinstance(value, Holder | Array | Ragged | Number | tuple | str):
+        if isinstance(declared, tuple):
+            return declared
         if callable(declared):
             return Partial(declared, (value,))
         if declared is ABSENT or rule_for(declared):
@@ -237,6 +241,11 @@ def _of_other(value: Value, name: str) -> Value:
     except NotReal:
         return Unknown(located(f"{cls.__name__}.{name} is not compiled"), is_entangled=True)
     return lift(found)
+
+
+@rule(pure=False)
+def _replaced(record: Value, **changes: Value) -> Value:
+    return record._replace(**changes)
 
 
 @rule(pure=False)

@@ -19,13 +19,14 @@ from deap_policy.compiler.walk.expressions import effects_of, evaluate
 from deap_policy.compiler.walk.merging import merge
 from deap_policy.compiler.walk.numbers import real_call
 from deap_policy.compiler.walk.reals import NotReal, is_plain, lift, to_real
-from deap_policy.compiler.walk.rules import Walked, call_library, is_library, rule_for
+from deap_policy.compiler.walk.rules import call_library, is_library, rule_for
 from deap_policy.compiler.walk.scopes import Frame, Function, Scope, new_frame
 from deap_policy.compiler.walk.sorting import as_closure
 from deap_policy.compiler.walk.source import Definition, definition_of
 from deap_policy.compiler.walk.statements import locate, run
 from deap_policy.compiler.walk.values import (
     Closure,
+    Code,
     Either,
     Iterated,
     Method,
@@ -61,7 +62,7 @@ def call_any(function: Value, args: Args, keywords: Keywords) -> Value:
         case Partial():
             given = {**dict(function.keywords), **keywords}
             return call(function.function, (*function.args, *args), given)
-        case Walked():
+        case Code():
             return _call_function(function.function, args, keywords)
         case Closure():
             return _call_closure(function, args, keywords)
@@ -191,7 +192,7 @@ def _bound(
     return values
 
 
-def _construct(cls: type, args: Args, keywords: Keywords) -> Value:
+def _construct(cls: Value, args: Args, keywords: Keywords) -> Value:
     if issubclass(cls, enum.Enum) and len(args) == 1:
         return _member(cls, args[0])
     if issubclass(cls, tuple) and "_fields" in dir(cls):

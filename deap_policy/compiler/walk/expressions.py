@@ -112,7 +112,7 @@ def evaluate(node: ast.expr, frame: Frame) -> Value:
             return value
         case ast.Yield() if frame.yielded:
             return lists.append(frame.yielded, node.value and evaluate(node.value, frame))
-    refuse(f"{type(node).__name__} expressions are not compiled")
+    return refuse(f"{type(node).__name__} expressions are not compiled")
 
 
 def test(node: ast.expr, frame: Frame) -> Node:
@@ -233,7 +233,8 @@ def _call(node: ast.Call, frame: Frame) -> Value:
     function = evaluate(node.func, frame)
     if function is super and not node.args:
         return Super(load_name(frame, "__class__"), frame.first_argument)
-    args, keywords = _arguments(node.args, frame), {}
+    args = _arguments(node.args, frame)
+    keywords: dict[str, Value] = {}
     for keyword in node.keywords:
         value = evaluate(keyword.value, frame)
         if keyword.arg is None and not isinstance(value, Dict):

@@ -39,7 +39,9 @@ from deap_policy.compiler.walk.values import (
     Holder,
     Items,
     Kind,
+    Leading,
     List,
+    Ragged,
     Number,
     Object,
     Unknown,
@@ -53,6 +55,8 @@ from deap_policy.compiler.walk.world import is_untouched, located, read, refuse
 # An array that only `reset` changes is copied into a lane up to this size, and else shared.
 MOST_COPIED = 64
 _MOST_KEYS = 256
+# An array with more rows is taken for an episode's data, and not for a log that grows.
+_LONG = 32
 
 
 class Same:
@@ -160,7 +164,14 @@ class Arrays:
 
     def take(self, value: Value, path: str, visit: Visit, when: Node) -> None:
         """Take its elements, or the address of a copy."""
-        if value is self._table and is_untouched(value.buffer):
+        is_long = visit.is_real and self.shape[:1] > (_LONG,) and self.dtype.kind in "biuf"
+        if is_long and len(self.place.forms) > 1 and not self.place.is_ragged:
+            lengths = [f.shape[:1] for _, f in self.place.forms.values() if isinstance(f, Arrays)]
+            if len(set(lengths)) > 1:
+                self.place.is_ragged = True
+                self.place.start_over()
+                return
+        if self._table and value is self._table and is_untouched(value.buffer):
             visit.put(f"{path}@", value.buffer.address, when)
             return
         self.is_locked |= (
@@ -206,6 +217,38 @@ class Arrays:
         return bool(real.tobytes() == self.first.tobytes())
 
 
+class Episodes:
+    """A long array that only `reset` changes, and whose length differs by episode."""
+
+    def __init__(self, place: Place, row: tuple[int, ...], dtype: np.dtype) -> None:
+        self.place, self.row, self.dtype, self.longest = place, row, dtype, 0
+        self._loaded: Ragged | None = None
+
+    def take(self, value: Value, path: str, visit: Visit, when: Node) -> None:
+        """Take its length, and the address of a copy that is as long as the longest."""
+        if not visit.is_real:
+            if value is not self._loaded:
+                self.place.give_up("changes its length")
+            return
+        if len(value) > self.longest:
+            self.place.widen(visit)
+            self.longest = 2 * len(value)
+        visit.put(f"{path}:length", len(value), when)
+        if visit.is_strict and not visit.is_quick:
+            visit.memory.append(copy := np.zeros((self.longest, *self.row), self.dtype))
+            copy[: len(value)] = value
+            visit.put(f"{path}@", copy.ctypes.data, when)
+
+    def load(self, path: str) -> Value:
+        """Return the rows that the episode has."""
+        variable = self.place.state.variable
+        full = table(variable(f"{path}@", 0), self.dtype, (self.longest, *self.row))
+        _placed(full.buffer, self.place).is_locked = True
+        length = within(variable(f"{path}:length", 0), 0, self.longest)
+        self._loaded = Ragged(full, Leading(length, self.longest), length, "front")
+        return self._loaded
+
+
 class Table:
     """A long list of numbers of one class that only `reset` changes."""
 
@@ -232,7 +275,8 @@ class Lists:
     def __init__(self, place: Place, kind: type, maxlen: int | None) -> None:
         self.place, self.kind, self.maxlen = place, kind, maxlen
         self.parts: list[Place] | None = None
-        self.item = place.child("[...]", is_repeated=True)
+        self.item = place.child("[...]")
+        self.item.is_repeated = True
         self.longest, self.is_ordered = 0, True
         # Paths with braces are not compared by an audit, as a set has no order.
         self.brackets = "{}" if kind in (set, frozenset) else "[]"
@@ -254,7 +298,7 @@ class Lists:
             length = lists.complete(lists.kept(value))
         visit.put(f"{path}:length", length, when)
         for back in range(1, min(count, len(values)) + 1):
-            exists = when & (length >= back) if content else when
+            exists = when & (length >= back) if isinstance(length, Node) else when
             self.item.take(values[-back], self._path(path, -back), visit, exists)
 
     def load(self, path: str) -> Value:
@@ -299,7 +343,7 @@ class Lists:
 
     def _keep_more(self) -> bool:
         before = self.place.capacity or 0
-        wanted = self.maxlen or max(4 * before, self.longest + 8, 16)
+        wanted = self.maxlen or max(4 * before, self.longest + 4, 8)
         if min(wanted, lists.MOST_ITEMS) <= before or self.place.state.since:
             return False
         self.place.capacity = min(wanted, lists.MOST_ITEMS)
@@ -351,6 +395,7 @@ class Pairs:
 
     def take(self, value: Value, path: str, visit: Visit, when: Node) -> None:
         """Take its items."""
+        pairs: Value
         if isinstance(value, Dict):
             pairs = value.pairs or lists.new_list([(lift(k), v) for k, v in read(value).items()])
         else:

@@ -67,7 +67,7 @@ def divide(a: Node, b: Node) -> tuple[Node, Node]:
 
 
 def round_to(x: Node, digits: int) -> Node:
-    """Return Python's round(x, digits), which breaks what only looks like a tie by the exact value."""
+    """Return Python's round(x, digits), which settles a seeming tie by the exact value."""
     scale = 10.0**digits
     scaled = x * scale
     error = fma(x, scale, -scaled)

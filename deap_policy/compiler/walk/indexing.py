@@ -7,7 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deap_policy.compiler.graph import TRUE, ZERO, Node, as_number, constant, equal, within
+from deap_policy.compiler.graph import (
+    TRUE,
+    ZERO,
+    Node,
+    as_number,
+    constant,
+    equal,
+    least,
+    most,
+    within,
+)
 from deap_policy.compiler.walk import lists
 from deap_policy.compiler.walk.arrays import (
     assign,
@@ -27,11 +37,13 @@ from deap_policy.compiler.walk.values import (
     FLAG_KINDS,
     Array,
     Either,
+    Leading,
     List,
     Number,
     Ragged,
     Unknown,
     Value,
+    typed,
 )
 from deap_policy.compiler.walk.world import fork, hope, refuse, spread, stand_in, throw
 
@@ -47,7 +59,7 @@ class _Selection(NamedTuple):
     moves: np.ndarray | None = None
     model: Ragged | None = None  # Says which rows exist, if not all do.
 
-    def cell(self, where: tuple[int, ...]) -> Array:
+    def cell(self, where: tuple[Value, ...]) -> Array:
         view = replace(self.view, offsets=self.view.offsets[(*where, ...)])
         if self.moves is None:
             return view
@@ -119,11 +131,50 @@ def _get_ragged(array: Ragged, index: Value) -> Value:
         return get(found, tuple(rest)) if rest else found
     if isinstance(first, slice) and first == slice(None) and is_basic:
         return spread(lambda full: replace(array, full=full), get(array.full, index))
-    if isinstance(first, Ragged) and first.present == array.present and not rest:
-        if first.full.kind in FLAG_KINDS and len(first.full.shape) == 1:
-            flags = zip(array.present, cells(first.full), strict=True)
-            return ragged(copied(array.full), [a & b for a, b in flags])
+    if isinstance(first, slice) and not rest and (shorter := _shortened(array, first)):
+        return shorter
+    if isinstance(first, slice) and array.side == "front" and len(array.present) > _MOST_LENGTHS:
+        return get(array.full, (_inside(first, array.length), *rest))
+    is_aligned = isinstance(first, Ragged) and first.present == array.present and not rest
+    if is_aligned and first.full.kind in FLAG_KINDS and len(first.full.shape) == 1:
+        flags = zip(array.present, cells(first.full), strict=True)
+        return ragged(copied(array.full), [a & b for a, b in flags])
     return spread(lambda each: get(each, index), dense(array))
+
+
+def _shortened(array: Ragged, part: slice) -> Ragged | None:
+    """Return a slice that drops known numbers of rows at the ends, or keeps some at the back."""
+    start, stop = part.start or 0, part.stop
+    if not (array.side and type(start) is int and part.step is None):
+        return None
+    if start >= 0 and (stop is None or (type(stop) is int and stop < 0)):
+        length = most(array.length - (start - (stop or 0)), 0)
+    elif start < 0 and stop is None and array.side == "back":
+        length = least(array.length, -start)
+    else:
+        return None
+    full = replace(array.full, offsets=array.full.offsets[part])
+    present = Leading(length, len(full.offsets))
+    return Ragged(
+        full, present if array.side == "front" else (*reversed(present),), length, array.side
+    )
+
+
+def _inside(part: slice, length: Node) -> slice:
+    """Return a slice of some leading rows as one of all the rows."""
+    start, stop = _ends(part)
+    if start and stop and (lists.distance(stop, start) or 0) > 0:  # noqa: SIM102
+        if hope((start >= 0) & (stop <= length), "a slice reaches past an end"):
+            return part
+    first, _, count = lists.slice_ends(start, stop, length)
+    return slice(typed(first, int), typed(first + count, int))
+
+
+def _ends(part: slice) -> tuple[Node | None, Node | None]:
+    if part.step not in (None, 1):
+        refuse("a slice has a step, and ends that are not known")
+    start, stop = (None if end is None else index_node(end) for end in (part.start, part.stop))
+    return start, stop
 
 
 def _select(
@@ -219,29 +270,26 @@ def _resolve_slice(
     use: Callable[[_Selection], Value],
     is_reading: bool,
 ) -> Value:
-    part, size = parts[place], array.shape[axis]
-    if part.step not in (None, 1):
-        refuse("a slice has a step, and ends that are not known")
-    start, stop = (None if end is None else index_node(end) for end in (part.start, part.stop))
+    (start, stop), size = _ends(parts[place]), array.shape[axis]
 
     def window(first: Node, count: int, use: Callable[[_Selection], Value] = use) -> Value:
         index = [*parts[:place], slice(count), *parts[place + 1 :]]
         return _resolve(_moved(array, axis, first), index, use, is_reading)
 
-    width = lists.distance(stop, start) if start and stop else None
-    if start and stop and width and 0 < width <= size:
-        if hope((start >= 0) & (stop <= size), "a slice reaches past an end"):
+    if start and stop and 0 < (width := lists.distance(stop, start) or 0) <= size:
+        is_inside = (start >= 0) & (stop <= size)
+        if hope(is_inside, "a slice reaches past an end"):
             return window(within(start, 0, size - width), int(width))
     first, _, count = lists.slice_ends(start, stop, constant(size))
     longest = int(min(count.high, size))
     is_plain = place == 0 and all(isinstance(each, int | slice) for each in parts)
     if is_reading and is_plain and _FEW_LENGTHS < longest <= lists.MOST_ITEMS:
-        model = Ragged(array, tuple(count > row for row in range(longest)), count, "front")
+        model = Ragged(array, Leading(count, longest), count, "front")
         return window(first, longest, lambda selection: use(selection._replace(model=model)))
     if longest > _MOST_LENGTHS:
         refuse("a slice has too many possible lengths")
     return fork(
-        (equal(count, n), lambda n=n: window(within(first, 0, size - n), n))  # type: ignore[misc]
+        (equal(count, n), lambda n=n: window(within(first, 0, size - n), n))
         for n in range(longest + 1)
     )
 

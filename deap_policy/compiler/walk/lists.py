@@ -102,10 +102,24 @@ def entries(holder: List) -> Iterator[tuple[Node, Value]]:
     content = kept(holder)
     length, count = complete(content), len(content.values)
     for index in range(count):
-        current = read(holder)
-        if current.length is not content.length:
-            refuse("a list changes its length in a loop over it")
-        yield length > count - 1 - index, current.values[index]
+        if read(holder).length is not content.length:
+            yield from _by_position(holder, most(length - (count - index), 0))
+            return
+        yield length > count - 1 - index, read(holder).values[index]
+    if read(holder).length is not content.length:
+        yield from _by_position(holder, length)
+
+
+def _by_position(holder: List, first: Node) -> Iterator[tuple[Node, Value]]:
+    """Go on as Python does in a list that the loop itself changes: by counting positions."""
+    if holder.type is not list:
+        refuse(f"a {holder.type.__name__} changes in a loop over it")
+    rounds = max(len(read(holder).values) - int(first.low), 0)
+    for at in (first + done for done in range(rounds)):
+        values, length = read(holder).values, complete(read(holder))
+        if values:
+            yield at < length, select_item(at + (constant(len(values)) - length), values)
+    trap(first + rounds < read(holder).length, Trap(located("a list grows in a loop over it")))
 
 
 def collect(pairs: Entries) -> Items:
@@ -200,16 +214,16 @@ def sliced(content: Items, part: slice) -> Items:
     ends = [None if end is None else index_node(end) for end in (part.start, part.stop, part.step)]
     values, length = content.values, content.length
     if length.is_constant and all(end is None or end.is_constant for end in ends):
-        return exactly(values[slice(*[end and int(end.detail) for end in ends])])
+        return exactly(values[slice(*[int(end.detail) if end else None for end in ends])])
     if part == slice(None, None, -1):
         length = complete(content)
         places = [constant(len(values)) - length + i for i in reversed(range(len(values)))]
         return Items(tuple(select_item(place, values) for place in places), length)
     if part.step not in (None, 1):
         refuse("a slice has a step, and ends that are not known")
-    start, stop, count = slice_ends(ends[0], ends[1], length)
+    _, stop, count = slice_ends(ends[0], ends[1], length)
     if ends[1] is None or (ends[1].is_constant and ends[1].detail < 0):
-        values = values[: ends[1] and int(ends[1].detail)]
+        values = values[: int(ends[1].detail) if ends[1] else None]
         return _trimmed(content._replace(values=values, length=count), None)
     longest = int(min(count.high, len(values)))
     end = constant(len(values)) - complete(content) + stop
@@ -241,6 +255,8 @@ def farthest(stop: Node, start: Node) -> float:
     bound = (stop - start).high
     if (difference := distance(stop, start)) is not None:
         return difference
+    if stop.op == "add" and stop.args[0] is start:
+        return stop.args[1].high
     for node, is_stop in ((stop, True), (start, False)):
         while node.op in ("within", "checked"):
             node = node.args[0]

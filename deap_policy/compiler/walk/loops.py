@@ -105,7 +105,7 @@ def _taken(places: dict[Location, Place]) -> dict[Variable, Node]:
 def _changes(before: dict[Holder, Value], since: int) -> Iterator[Location]:
     for holder, new in now.path.contents.items():
         if holder.born < since and new is not before.get(holder):
-            old = before[holder] if holder in before else holder.initial
+            old = read(holder, before)
             if isinstance(new, Items):
                 yield holder, "a list"
             elif isinstance(new, np.ndarray):

@@ -239,7 +239,7 @@ def by_kind(
         first, before = groups.get(key(kind), (kind, FALSE))
         groups[key(kind)] = first, before | flag
     return fork(
-        (flag, lambda kind=kind: function(_as_kind(number.node, kind)))  # type: ignore[misc]
+        (flag, lambda kind=kind: function(_as_kind(number.node, kind)))
         for kind, flag in groups.values()
     )
 
@@ -258,7 +258,7 @@ def by_value(number: Number, values: Sequence[int], function: Callable[[Value], 
 
     def each(one: Value) -> Value:
         node, kind = as_number(as_symbol(one).node), next(iter(as_symbol(one).kinds))
-        return fork((equal(node, v), lambda v=v: function(kind(v))) for v in values)  # type: ignore[misc]
+        return fork((equal(node, v), lambda v=v: function(kind(v))) for v in values)
 
     return by_kind(number, each)
 

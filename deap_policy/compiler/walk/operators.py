@@ -192,8 +192,13 @@ def get_item(container: Value, index: Value) -> Value:
             return spread(
                 lambda found: _found(container, index, found), dicts.get(container, index)
             )
-        case List() | tuple() | range() | str() | bytes():
+        case range() if type(index) is Number:
+            return get_item(Span(container.start, container.stop, container.step), index)
+        case List() | tuple() | range() | str() | bytes() if not isinstance(container, Span):
             return spread(lambda each: _get_in_sequence(container, each), _tidy(index))
+        case Span() if not isinstance(index, slice):
+            place = position(index_node(index), index_node(length(container)))
+            return typed(index_node(container.start) + place * container.step, int)
         case Number():
             throw(IndexError if np.generic in next(iter(container.kinds)).__mro__ else TypeError)
     if container is np.r_ and type(index) is tuple:
@@ -310,8 +315,8 @@ def unpacked(value: Value, count: int | None = None) -> list[Value]:
 @rule(walked=True)
 def _joined(*parts: Value) -> Value:
     """Do np.r_[parts], in which a Python number takes the dtype of the arrays."""
-    arrays = [part if np.isscalar(part) else np.atleast_1d(part) for part in parts]
-    total = sum(part * 0 if np.isscalar(part) else np.zeros(1, part.dtype) for part in arrays)
+    arrays: Value = [part if np.isscalar(part) else np.atleast_1d(part) for part in parts]
+    total = sum(np.zeros(1, part.dtype) if np.ndim(part) else part * 0 for part in arrays)
     return np.hstack(arrays, dtype=np.asarray(total).dtype)
 
 

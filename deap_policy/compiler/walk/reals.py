@@ -29,7 +29,9 @@ from deap_policy.compiler.walk.values import (
     Array,
     Buffer,
     Closure,
+    Defined,
     Dict,
+    Method,
     Either,
     Holder,
     Iterated,
@@ -116,7 +118,9 @@ def to_real(value: Value, find: Callable[[Node], float] = known) -> Value:
             Array() | Holder() | Unknown() | Ragged() | Iterated() | Span() | Partial() | Closure()
         ):
             raise NotReal
-        case FunctionType():  # Run for real, it could change the user's objects.
+        case (
+            FunctionType() | Defined() | Method()
+        ):  # Run for real, it could change the user's objects.
             raise NotReal
         case tuple():
             return retupled(value, [to_real(item, find) for item in value])

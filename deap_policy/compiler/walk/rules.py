@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType
 from typing import NamedTuple, TypeVar
 
@@ -13,7 +13,7 @@ from deap_policy.compiler.walk.arrays import by_value
 from deap_policy.compiler.walk.numbers import by_value as by_number
 from deap_policy.compiler.walk.numbers import few_values, real_call
 from deap_policy.compiler.walk.reals import NotReal, is_plain, lift, to_real
-from deap_policy.compiler.walk.values import Either, Unknown, Value, cases
+from deap_policy.compiler.walk.values import Code, Either, Unknown, Value, cases
 from deap_policy.compiler.walk.world import (
     Keywords,
     attempt,
@@ -71,7 +71,7 @@ def rule(
 
 def rule_for(function: Value) -> Rule | None:
     """Return the rule for a function, if there is one."""
-    return RULES.get(function) if type(function).__hash__ else None
+    return RULES.get(function) if isinstance(function, Hashable) else None
 
 
 def is_library(function: Value) -> bool:
@@ -83,7 +83,7 @@ def is_library(function: Value) -> bool:
 def call_library(function: Value, args: Sequence[Value], keywords: Keywords) -> Value:
     """Walk a call to a function that is not walked itself."""
     found, name = rule_for(function), getattr(function, "__name__", type(function).__name__)
-    if not type(function).__hash__:
+    if not isinstance(function, Hashable):
         refuse(f"{name} is not compiled")
     if keywords.get("out") is not None:
         return _into(keywords["out"], function, args, keywords)
@@ -159,7 +159,7 @@ def _for_real(function: Value, args: Sequence[Value], keywords: Keywords) -> Val
 def _follow(found: Rule, name: str, args: Sequence[Value], keywords: Keywords) -> Value:
     if found.is_walked:
         assert isinstance(found.body, FunctionType)
-        return call(Walked(found.body), args, keywords)
+        return call(Code(found.body), args, keywords)
 
     def run(*values: Value) -> Value:
         unknown = next((value for value in values if isinstance(value, Unknown)), None)
@@ -197,9 +197,3 @@ def _is_pure(function: Value) -> bool:
 
 def _is_harmless(function: Value) -> bool:
     return package_of(function) not in PURE_MODULES and getattr(function, "__name__", "") != "exit"
-
-
-class Walked(NamedTuple):
-    """A function whose source is to be walked, whatever rule it has."""
-
-    function: FunctionType

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from deap_policy.compiler.walk.attributes import namespace, present, set_own, variable
 from deap_policy.compiler.walk.source import Definition
-from deap_policy.compiler.walk.values import ABSENT, Holder, Value
+from deap_policy.compiler.walk.values import ABSENT, Defined, Holder, Value
 from deap_policy.compiler.walk.world import Exits, create, read, refuse, throw
 
 
@@ -46,8 +46,8 @@ class Frame(Holder):
 
 
 @dataclass(eq=False)
-class Function:
-    """A function that the step itself defines."""
+class Function(Defined):
+    """Such a function, with the frame that it can see."""
 
     definition: Definition
     frame: Frame

@@ -36,6 +36,7 @@ from deap_policy.compiler.walk.values import (
     Number,
     Object,
     Partial,
+    Ragged,
     Unknown,
     Value,
     is_number,
@@ -74,6 +75,8 @@ def sort_of(place: Place, value: Value, is_real: bool) -> Sort:
         return Sort((type(value), len(value)), lambda: forms.Tuples(place, value), value)
     if isinstance(value, Array) or type(value) is np.ndarray:
         return _of_array(place, value)
+    if isinstance(value, Ragged) and place.is_ragged:
+        return _of_episodes(place, value, value.full.shape[1:], value.full.buffer.dtype)
     if isinstance(value, List | Dict) or type(value) in LISTS + DICTS:
         return _of_container(place, value)
     kind = value.type if isinstance(value, Object) else type(value)
@@ -124,6 +127,7 @@ def _taken_apart(value: Value) -> Value:
 
 
 def _of_array(place: Place, value: Value) -> Sort:
+    memory: Value
     if isinstance(value, Array):
         dtype, memory, size = value.buffer.dtype, value.buffer, value.offsets.size
         is_foreign = bool(value.buffer.store)
@@ -131,10 +135,13 @@ def _of_array(place: Place, value: Value) -> Sort:
         dtype, memory, size = value.dtype, value, value.size
         while isinstance(memory.base, np.ndarray):
             memory = memory.base
-        is_foreign = memory.base is not None and value.flags.writeable
-        is_foreign &= not isinstance(memory.base, bytes)  # As pickle leaves it.
+        is_foreign = (
+            type(memory.base).__name__ == "PyCapsule" or package_of(memory.base) == "mujoco"
+        )
     if is_foreign:
         return _unknown(f"{shown(place.name)} is a view of a simulator's memory", True)
+    if place.is_ragged and not isinstance(value, Array) and value.ndim and dtype.type in KINDS:
+        return _of_episodes(place, value, value.shape[1:], dtype)
     key: object = (np.ndarray, value.shape, dtype)
     if size > MOST_CELLS:
         key = ReadOnly(key)
@@ -143,27 +150,32 @@ def _of_array(place: Place, value: Value) -> Sort:
             return _unknown(
                 f"{shown(place.name)} changes, and has over {MOST_CELLS} numbers", False
             )
-    shapes = sum(isinstance(form, forms.Arrays) for _, form in place.forms.values())
-    if key not in place.forms and shapes >= _MOST_SHAPES:
+    count = sum(isinstance(form, forms.Arrays) for _, form in place.forms.values())
+    if key not in place.forms and count >= _MOST_SHAPES:
         return _unknown(f"{shown(place.name)} takes too many shapes", False)
     if dtype.hasobject and not isinstance(value, Array) and not all(map(is_plain, value.flat)):
         return _unknown(f"{shown(place.name)} is an array of objects", False)
     return Sort(key, lambda: forms.Arrays(place, value.shape, dtype), value, memory)
 
 
+def _of_episodes(place: Place, value: Value, row: tuple[int, ...], dtype: np.dtype) -> Sort:
+    return Sort((Ragged, row, dtype), lambda: forms.Episodes(place, row, dtype), value)
+
+
 def _of_container(place: Place, value: Value) -> Sort:
+    key: Value
     is_real = not isinstance(value, Holder)
     if not place.is_written and not place.state.since:
         real = value if is_real else value.real if is_constant(value) else None
         if real is not None and not place.is_varied:
-            key = ReadOnly(type(real))
+            key = ReadOnly(type(real).__name__)
             if key in place.forms:
                 return Sort(key, lambda: forms.Constant(place, real), real, value)
             if not place.forms and len(data := _pickled(real)) > _LARGE:
                 return Sort(key, lambda: forms.Constant(place, pickle.loads(data)), real, value)
         if table := _as_table(value):
             return Sort(ReadOnly(table), lambda: forms.Table(place, *table), value, value)
-    kind = type(value) if is_real else value.type
+    kind: Value = type(value) if is_real else value.type
     if kind in DICTS:
         factory = value.default_factory if type(value) is defaultdict else None
         factory = factory if is_real else value.factory

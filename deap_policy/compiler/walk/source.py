@@ -98,7 +98,7 @@ def _is_current(text: str, code: CodeType) -> bool:
 @lru_cache(maxsize=64)
 def _gists(text: str, flags: int, is_split: bool) -> set[object]:
     parts = [[statement] for statement in ast.parse(text).body] if is_split else []
-    sources = [ast.Module(part, []) for part in parts] or [text]
+    sources: list[ast.Module | str] = [ast.Module(part, []) for part in parts] or [text]
     waiting = [compile(source, "", "exec", flags, dont_inherit=True) for source in sources]
     for code in waiting:
         waiting += [inner for inner in code.co_consts if isinstance(inner, CodeType)]

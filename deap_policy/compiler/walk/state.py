@@ -174,19 +174,23 @@ class Place:
         is_written: Whether the step changes what lies here, in place.
         is_varied: Whether it has held containers that differ.
         has_new_keys: Whether it holds a dict whose keys are not known beforehand.
+        is_ragged: Whether it has held long arrays of different lengths.
         capacity: For a list of varying length, how many items are kept. Otherwise None.
         obstacle: Why nothing is known of what lies here, if so.
     """
 
-    def __init__(self, state: State, name: str, depth: int = 0, is_repeated: bool = False) -> None:
-        self.state, self.name, self.depth, self.is_repeated = state, name, depth, is_repeated
+    def __init__(self, state: State, name: str, parent: "Place | None" = None) -> None:
+        self.state, self.name, self._parent = state, name, parent
+        self._children: list[Place] = []
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.is_repeated: bool = bool(parent and parent.is_repeated)
         self.forms: dict[Hashable, tuple[int, Form]] = {}
         self.alias: Place | None = None
         self.shared: set[Place] = set()
         self.may_alias, self.is_written, self.is_varied = True, False, False
-        self.has_new_keys = False
+        self.has_new_keys = self.is_ragged = False
         self.capacity: int | None = None
-        self.obstacle = "is nested too deeply" if depth > _DEEPEST else ""
+        self.obstacle = "is nested too deeply" if self.depth > _DEEPEST else ""
         self._widenings = 0
         self._samples: list[tuple[Value, str, Visit]] = []
         self._path = name
@@ -196,11 +200,16 @@ class Place:
         """Whether a form here counts on not being written to."""
         return any(isinstance(key, ReadOnly) for key in self.forms)
 
-    def child(self, suffix: str, is_repeated: bool = False) -> "Place":
+    @property
+    def is_retired(self) -> bool:
+        """Whether a place around it has started over since it was made."""
+        parent = self._parent
+        return bool(parent and (self not in parent._children or parent.is_retired))
+
+    def child(self, suffix: str) -> "Place":
         """Return a new place inside this one."""
-        return Place(
-            self.state, self.name + suffix, self.depth + 1, self.is_repeated or is_repeated
-        )
+        self._children.append(Place(self.state, self.name + suffix, self))
+        return self._children[-1]
 
     def take(self, value: Value, path: str, visit: Visit, when: Node = TRUE) -> None:
         """Widen to fit the value, and give the visit its numbers."""
@@ -252,6 +261,7 @@ class Place:
         """Take the real samples again, now that more is known about this place."""
         self.widen()
         samples, self._samples, self.forms, self.alias = self._samples, [], {}, None
+        self._children.clear()
         for value, path, visit in samples:
             self.take(value, path, visit)
 
@@ -288,7 +298,9 @@ class Place:
     def _load(self, path: str) -> Value:
         if self.obstacle:
             return Unknown(located(f"{shown(self.name)} {self.obstacle}"), bool(self.shared))
-        if writer := next((place for place in self.shared if place.is_written), None):
+        if writer := next(
+            (place for place in self.shared if place.is_written and not place.is_retired), None
+        ):
             clause = f"{shown(self.name)} sometimes shares memory with {shown(writer.name)}"
             return Unknown(located(clause), is_entangled=True)
         if not self.forms:
@@ -310,7 +322,7 @@ class Place:
         for its_path, (other, when, value, _) in meetings.items():
             # An item of a list that may have moved up seems to be in two positions, but is in one.
             has_moved = other is self and not (when is TRUE and ours.when is TRUE)
-            if its_path == path or has_moved or not _overlap(value, ours.value):
+            if its_path == path or has_moved or other.is_retired or not _overlap(value, ours.value):
                 continue
             is_new = self.may_alias and not self.forms and not visit.is_strict
             if is_new and not other.is_repeated and visit.found.get(other) is ours.value:

@@ -6,6 +6,7 @@ import importlib.util
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from deap_policy.compiler import graph
 from deap_policy.compiler.graph import FALSE, TRUE, Node, any_of, within
@@ -19,6 +20,7 @@ from deap_policy.compiler.walk.scopes import Frame, store_name
 from deap_policy.compiler.walk.values import (
     ABSENT,
     Iterated,
+    Ragged,
     Span,
     Unknown,
     Value,
@@ -46,6 +48,9 @@ from deap_policy.compiler.walk.world import (
 # A loop is written out round by round unless that takes more nodes or rounds than these. One that
 # uses its counter is given more, as a known counter makes each round much cheaper.
 _MOST_NODES, _MOST_NODES_WITH_COUNTER, _MOST_UNSURE_ROUNDS = 2000, 15_000, 16
+
+
+_OUT_OF_REACH = "a library's function is not compiled for these arguments"
 
 
 class _Round(enum.Enum):
@@ -97,6 +102,9 @@ def _run(node: ast.stmt, frame: Frame) -> None:
             leave(frame.exits.breaks, _Round.BREAKS)
         case ast.Continue():
             leave(frame.exits.continues)
+        case ast.Assert() if frame.scope.variables["__name__"].startswith("deap_policy.compiler"):
+            # It states a limit of a rule, which the user's `except` must not catch.
+            branch(test(node.test, frame), lambda: None, lambda: refuse(_OUT_OF_REACH))
         case ast.Assert():
             require(test(node.test, frame), AssertionError)
         case ast.Raise():
@@ -137,7 +145,7 @@ def _augment(node: ast.AugAssign, frame: Frame) -> None:
     else:
         owner, index = evaluate(target.value, frame), evaluate(target.slice, frame)
         old = operators.get_item(owner, index)
-        if isinstance(old, operators.Ragged):  # It is a copy, which is written back whole.
+        if isinstance(old, Ragged):  # It is a copy, which is written back whole.
             new = operators.operation(OPERATORS[type(node.op)], old, evaluate(node.value, frame))
         else:
             new = updated(old)
@@ -211,7 +219,7 @@ def _for(node: ast.For, iterable: Value, frame: Frame) -> None:
                 nodes = (graph.size() - size) * len(iterable) / index
                 if nodes > (_MOST_NODES_WITH_COUNTER if _uses_counter(node) else _MOST_NODES):
                     return _count(node, Span(item, iterable.stop, iterable.step), once, frame)
-            branch(flag, lambda item=item: once(item), lambda: None)  # type: ignore[misc]
+            branch(flag, partial(once, item), lambda: None)
         return _otherwise(node, frame)
 
     _looping(frame, unrolled)
@@ -308,7 +316,7 @@ def _try(node: ast.Try, frame: Frame) -> None:
         arrive(ends, tried, lambda: any(exits for _, exits in catchers))
         for handler, (_, exits) in zip(node.handlers, catchers, strict=True):
             if exits:
-                arrive(ends, lambda h=handler, e=exits: handled(h, e), lambda: True)  # type: ignore[misc]
+                arrive(ends, partial(handled, handler, exits), lambda: True)
         raise Left
 
     try:
@@ -357,4 +365,4 @@ def _matches(subject: Value, pattern: ast.pattern, frame: Frame) -> Node:
         ):
             pairs = zip(subject, pattern.patterns, strict=True)
             return graph.all_of(_matches(item, part, frame) for item, part in pairs)
-    refuse("this pattern is not compiled")
+    return refuse("this pattern is not compiled")

@@ -1,6 +1,5 @@
 """Walks one call of `step`, from the action in the table to the rows that an engine reads."""
 
-import math
 from collections.abc import Callable, Iterator
 from itertools import count
 from typing import NamedTuple
@@ -9,14 +8,15 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from deap_policy.compiler import graph
-from deap_policy.compiler.graph import TRUE, Node, as_flag, rounded, within
+from deap_policy.compiler.graph import TRUE, Node, as_flag, within
 from deap_policy.compiler.optimise import Step
 from deap_policy.compiler.walk import dicts, lists, world
 from deap_policy.compiler.walk.adaptors import Namespace
-from deap_policy.compiler.walk.arrays import by_value, converted, dense, to_array
+from deap_policy.compiler.walk.arrays import by_value, dense, gathered, to_array
 from deap_policy.compiler.walk.attributes import attribute
 from deap_policy.compiler.walk.calls import call_any
 from deap_policy.compiler.walk.comparing import as_bool, truth
+from deap_policy.compiler.walk.numbers import convert
 from deap_policy.compiler.walk.operators import get_item, unpacked
 from deap_policy.compiler.walk.reals import cells, is_plain, mapped, new_array
 from deap_policy.compiler.walk.state import State
@@ -77,7 +77,7 @@ def walk_step(
 
     def outputs(result: Value) -> tuple[Value, ...]:
         observation, reward, terminated, truncated, info = unpacked(result, 5)
-        numbers = _numbers(reward, 1) + _flattened(observations, observation)
+        numbers = _numbers(reward, ()) + _flattened(observations, observation)
         return as_bool(truth(terminated) | truth(truncated)), info, *numbers
 
     state.begin()
@@ -101,15 +101,9 @@ def _action(space: Space[Value], counter: Iterator[int]) -> Value:
 
     def number(low: Value, high: Value) -> Node:
         node = graph.variable(ACTION, next(counter))
-        if space.dtype == np.float32:
-            return rounded("single", node)
-        return (
-            as_flag(node)
-            if space.dtype == bool
-            else node
-            if space.dtype == float
-            else within(node, float(low), float(high))
-        )
+        if space.dtype in (np.float32, np.float64):
+            return convert(node, [float], np.dtype(space.dtype).type)
+        return as_flag(node) if space.dtype == bool else within(node, float(low), float(high))
 
     match space:
         case spaces.Discrete():
@@ -126,27 +120,38 @@ def _action(space: Space[Value], counter: Iterator[int]) -> Value:
             return dicts.new_dict(
                 {key: _action(part, counter) for key, part in space.spaces.items()}
             )
-    refuse(f"{type(space).__name__} actions are not compiled")
+    return refuse(f"{type(space).__name__} actions are not compiled")
 
 
 def _flattened(space: Space[Value], value: Value) -> list[Value]:
-    if isinstance(space, spaces.Tuple | spaces.Dict):
-        parts = enumerate(space.spaces) if isinstance(space, spaces.Tuple) else space.spaces.items()
-        return [number for key, part in parts for number in _flattened(part, get_item(value, key))]
-    if not isinstance(
-        space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
-    ):
-        refuse(f"{type(space).__name__} observations are not compiled")
-    return _numbers(value, math.prod(space.shape))
+    """Return the numbers of an observation. One that does not fit is left to Gymnasium's engine."""
+    match space:
+        case spaces.Dict():
+            return [
+                x for key, part in space.items() for x in _flattened(part, get_item(value, key))
+            ]
+        case spaces.Tuple():
+            parts = zip(space.spaces, unpacked(value, len(space.spaces)), strict=True)
+            return [number for part, item in parts for number in _flattened(part, item)]
+        case spaces.MultiBinary():
+            bits = _numbers(value, space.shape)
+            nodes = [as_symbol(bit).node for bit in bits]
+            is_odd = graph.any_of(as_flag(node) & ~graph.equal(node, 1) for node in nodes)
+            trap(is_odd, Trap("an observation has a bit that is neither 0 nor 1"))
+            return bits
+        case spaces.Box() | spaces.Discrete() | spaces.MultiDiscrete():
+            return _numbers(value, space.shape or ())
+    return refuse(f"{type(space).__name__} observations are not compiled")
 
 
-def _numbers(value: Value, size: int) -> list[Value]:
+def _numbers(value: Value, shape: tuple[int, ...]) -> list[Value]:
     def flat(array: Array) -> tuple[Value, ...]:
-        if array.offsets.size != size:
-            refuse(f"step returns {array.offsets.size} numbers where {size} are declared")
-        return tuple(typed(node, float) for node in converted(array, np.float64).flat)
+        nodes = gathered(array)[0]
+        if nodes.squeeze().shape != tuple(size for size in shape if size != 1):
+            refuse(f"step returns the shape {nodes.shape} in place of {shape}")
+        return tuple(typed(node, float) for node in nodes.flat)
 
-    return list(spread(flat, by_value(dense(to_array(value, float)))))
+    return list(spread(flat, by_value(dense(to_array(value)))))
 
 
 def _builder(value: Value, nodes: list[Node], when: Node = TRUE) -> Builder:

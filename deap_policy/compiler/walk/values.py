@@ -5,7 +5,7 @@ is a real tuple of such values. All else is one of the classes here.
 """
 
 import enum
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import FunctionType
@@ -118,7 +118,7 @@ class List(Holder):
 
 
 class Dict(Holder):
-    """A dict, whose content maps known keys to values. One whose keys change has `pairs` instead."""
+    """A dict, whose content maps known keys to values. If its keys change, it has `pairs`."""
 
     type: type = dict
     factory: Value = None
@@ -126,7 +126,7 @@ class Dict(Holder):
 
 
 class Object(Holder):
-    """An instance of a Python class, whose content maps names to the attributes set in the step."""
+    """An instance of a Python class, whose content holds the attributes set in the step."""
 
     type: type = object
 
@@ -174,12 +174,26 @@ class Array:
         return self.buffer.dtype.type
 
 
+@dataclass(frozen=True)
+class Leading(Sequence[Node]):
+    """The flags of some rows, of which the first `length` exist."""
+
+    length: Node
+    rows: int
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def __getitem__(self, row: Value) -> Value:
+        return self.length > range(self.rows)[row]
+
+
 @dataclass(eq=False, slots=True)
 class Ragged:
     """An array of just those rows of `full` whose flag holds. It cannot be written to."""
 
     full: Array
-    present: tuple[Node, ...]
+    present: Sequence[Node]
     length: Node
     side: Literal["front", "back", None] = None  # Where the rows are, if they are all together.
 
@@ -191,6 +205,10 @@ class Iterated:
     entries: Callable[[], Iterator[tuple[Node, Value]]]
     has_effects: bool = False
     is_spent: bool = False
+
+
+class Defined:
+    """A function that the step itself defines."""
 
 
 class Span(NamedTuple):
@@ -218,7 +236,7 @@ class Method(NamedTuple):
 
 @dataclass(eq=False)
 class Code:
-    """A real function, of which only the code and the globals count."""
+    """A real function, whose source is walked whatever rule it has."""
 
     function: FunctionType
 
@@ -264,4 +282,5 @@ def type_of(value: Value) -> type:
 
 def retupled(model: tuple[Value, ...], items: list[Value]) -> tuple[Value, ...]:
     """Return the items in a tuple of the same class as the model."""
-    return tuple.__new__(type(model), items)
+    is_same = all(new is old for new, old in zip(items, model, strict=True))
+    return model if is_same else tuple.__new__(type(model), items)

@@ -105,9 +105,9 @@ def call(function: Value, args: Sequence[Value] = (), keywords: Keywords = NO_KE
     return now.caller(function, args, keywords)
 
 
-def read(holder: Holder) -> Value:
-    """Return the content of a holder on this path."""
-    content = now.path.contents.get(holder)
+def read(holder: Holder, contents: Mapping[Holder, Value] | None = None) -> Value:
+    """Return the content of a holder on this path, or among the contents of another."""
+    content = (now.path.contents if contents is None else contents).get(holder)
     return holder.initial if content is None else content
 
 
@@ -224,6 +224,13 @@ def branch(flag: Node, if_true: Callable[[], Value], if_false: Callable[[], Valu
     return fork([(flag, if_true), (~flag, if_false)])
 
 
+def where(flag: Node, compute: Callable[[], Value], otherwise: Value) -> Value:
+    """Return a value that is right where the flag holds. `otherwise` is for if it nowhere does."""
+    found = [otherwise]
+    branch(flag, lambda: found.append(compute()), lambda: None)
+    return found[-1]
+
+
 def fork(ways: Iterable[tuple[Node, Callable[[], Value]]]) -> Value:
     """Walk each way under its flag, of which just one holds, and return the merged result."""
     decided = [(decide(flag), way) for flag, way in ways]
@@ -258,7 +265,7 @@ def spread(function: Callable[..., Value], *args: Value) -> Value:
         if type(arg) is Either:
             before, after = args[:place], args[place + 1 :]
             return fork(
-                (flag, lambda value=value, a=before, b=after: spread(function, *a, value, *b))  # type: ignore[misc]
+                (flag, lambda value=value, a=before, b=after: spread(function, *a, value, *b))
                 for flag, value in arg.cases
             )
     return function(*args)
@@ -340,7 +347,7 @@ def _join(
     for holder in changed:
         is_everywhere = holder.origin or (type(holder) is Buffer and holder.born < since)
         options = [
-            (flag, path.contents[holder] if holder in path.contents else holder.initial)
+            (flag, read(holder, path.contents))
             for flag, path, _ in arrivals
             if is_everywhere or holder in path.contents
         ]
