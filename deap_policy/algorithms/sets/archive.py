@@ -60,19 +60,21 @@ class Archive:
     def add(
         self, children: Sequence[Individual], qualities: np.ndarray, behaviours: np.ndarray
     ) -> np.ndarray:
-        """Take in scored individuals, and return how far each passes its cell's threshold.
+        """Take in scored individuals, and return what each has added: above 0, or nothing.
 
-        A threshold starts at the grid's offset, and moves towards each quality that passes it.
+        That is how far it passes its cell's threshold, which then moves towards its quality. But
+        to reach a cell for the first time is worth more than any such gain.
         """
         sound = np.flatnonzero(are_sound(qualities, behaviours))
         cells, thresholds = self.grid.numbers(behaviours[sound]).tolist(), self._thresholds
+        qualities = qualities[sound]
+        passed = qualities - [thresholds.get(cell, math.nan) for cell in cells]
+        bonus = 1 + np.nanmax(passed, initial=0) - qualities.min()
         gains = np.full(len(children), -np.inf)
-        gains[sound] = qualities[sound] - [thresholds.get(c, self.grid.offset) for c in cells]
-        for index, cell, quality in zip(
-            sound.tolist(), cells, qualities[sound].tolist(), strict=True
-        ):
-            if quality > (threshold := thresholds.get(cell, self.grid.offset)):
-                thresholds[cell] = threshold + self._rate * (quality - threshold)
+        gains[sound] = np.where(np.isnan(passed), qualities + bonus, passed)
+        for index, cell, quality in zip(sound.tolist(), cells, qualities.tolist(), strict=True):
+            threshold = thresholds.get(cell, min(quality, self.grid.offset))
+            thresholds[cell] = threshold + self._rate * max(0, quality - threshold)
             self._place(Entry(children[index], quality, 1), cell)
         return gains
 

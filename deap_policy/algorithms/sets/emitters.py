@@ -14,7 +14,7 @@ EMITTER_CHILDREN = 30
 
 # Beyond this many weights, a full covariance is learnt too slowly to pay for its updates.
 _FULL_COVARIANCE = 64
-_LINE_SIGMA = 0.3
+_LINE_SIGMA = 0.5
 _FINEST_SHARE = 0.03
 _RESTART_SHARE = 1.0
 

@@ -18,6 +18,7 @@ from deap_policy.support.errors import UsageError, check_count, check_number
 from deap_policy.support.settings import Setting
 from deap_policy.weights import Individual, clone, layout_of
 
+_EMITTED_SHARE = 0.8
 _NOISY_DEPTH = 3
 _RESCORED_SHARE = 0.5  # Of the number of children.
 _MOST_CELLS = 10**15
@@ -62,7 +63,7 @@ class MAPElites(SetAlgorithm):
     ] = None
     emitters: Annotated[
         int | None,
-        Setting("The CMA-ES emitters, of 30 children each; by default up to half of all.", least=0),
+        Setting("The CMA-ES emitters, of 30 children each; by default for most children.", least=0),
     ] = None
     threshold_rate: Annotated[
         float,
@@ -103,7 +104,7 @@ class MAPElites(SetAlgorithm):
         if self.sigma is not None:
             toolbox.noise.sigma = self.sigma
         sigma = mean_sigma(toolbox.noise.first)
-        count = self.size // (2 * EMITTER_CHILDREN) if self.emitters is None else self.emitters
+        count = int(_EMITTED_SHARE * self.size) // EMITTER_CHILDREN if self.emitters is None else self.emitters
         self.archive = Archive(self.threshold_rate)
         size = layout_of(toolbox.noise.centre).size
         self._emitters = [Emitter(size, sigma) for _ in range(count)]
