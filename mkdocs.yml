@@ -19,6 +19,7 @@ nav:
   - Guides:
       - toolbox.md
       - algorithms.md
+      - sets.md
       - own-operator.md
       - own-algorithm.md
       - environments.md

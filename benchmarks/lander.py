@@ -52,8 +52,16 @@ def impact(episode: dp.Episode) -> tuple[float, float]:
 CONFIG = dp.Config(
     env="LunarLander-v3",
     hidden=(),
+    scaling="none",
     algorithm="map-elites",
-    settings={"cells": (50, 50), "low": (-1, -3), "high": (1, 0), "offset": -600},
+    settings={
+        "population": 150,
+        "emitters": 3,
+        "cells": (50, 50),
+        "low": (-1, -3),
+        "high": (1, 0),
+        "offset": -600,
+    },
     generations=EPISODES // 150 - 1,  # Generation 0 counts too.
 )
 

@@ -1,4 +1,4 @@
-"""MAP-Elites beside pyribs, on one core each: the time to its score, and each one's own overhead."""
+"""MAP-Elites beside pyribs, on one core each: the time to its score, and their overheads."""
 
 import time
 

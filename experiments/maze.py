@@ -86,7 +86,13 @@ NOVELTY = dp.Config(
     stop_steps=20_000_000,
 )
 
-PRESETS = {"novelty": NOVELTY, "reward": replace(NOVELTY, algorithm="deep-ga")}
+PRESETS = {
+    "novelty": NOVELTY,
+    "reward": replace(NOVELTY, algorithm="deep-ga"),
+    "map-elites": replace(
+        NOVELTY, algorithm="map-elites", settings={"emitters": 0}, stop_steps=200_000_000
+    ),
+}
 
 if __name__ == "__main__":
     dp.run_experiment(PRESETS, __doc__, env=Maze)

@@ -73,6 +73,9 @@ class Evaluation(Protocol):
     def adopt(self, individual: Individual, values: Sequence[float]) -> None:
         """Count the episodes behind a fitness, if another process played them."""
 
+    def hold_scaling(self) -> None:
+        """Stop running observation statistics from changing."""
+
     def scores_vary(self) -> bool:
         """Say whether the latest batch could score otherwise on the next training episodes."""
 

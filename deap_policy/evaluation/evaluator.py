@@ -167,7 +167,7 @@ class Evaluator(Part):
         """Return all results of the current training episodes. The individuals stay as they are."""
         individuals = _listed(individuals)
         statistics = self.statistics
-        conditions = Conditions(self.seeds, self.scoring, self.options, statistics.is_running)
+        conditions = Conditions(self.seeds, self.scoring, self.options, statistics.is_learning)
         with self._lock:
             scalings = self._training_scalings(individuals)
             results = assess(self.players, individuals, scalings, conditions)
@@ -250,6 +250,10 @@ class Evaluator(Part):
         scoring = replace(self.scoring.unshaped(), behaviour=self.scoring.behaviour)
         seeds = first_seeds(TEST_SEEDS if is_test else VALIDATION_SEEDS, "episodes", episodes)
         return self._assess_aside(individuals, Conditions(seeds, scoring, is_real=is_test))
+
+    def hold_scaling(self) -> None:
+        """Stop running observation statistics from changing."""
+        self.statistics.hold()
 
     def scores_vary(self) -> bool:
         """Say whether the latest batch could score otherwise on the next training episodes."""

@@ -22,10 +22,10 @@ class ObservationStatistics(Part):
         rows: The current scaling, in the form that individuals carry.
     """
 
-    STATE = ("scaling", "_observed", "_moments")
+    STATE = ("scaling", "_observed", "_moments", "_is_held")
 
     def __init__(self, scaling: Scaling | None, is_running: bool) -> None:
-        self.is_running = is_running
+        self.is_running, self._is_held = is_running, False
         self._observed, self._moments = 0, np.zeros(())
         self._use(scaling)
 
@@ -34,9 +34,21 @@ class ObservationStatistics(Part):
         """Whether running statistics have yet to see anything."""
         return self.is_running and not self._observed
 
+    @property
+    def is_learning(self) -> bool:
+        """Whether the observations of training are still counted."""
+        return self.is_running and not self._is_held
+
+    def hold(self) -> None:
+        """Keep running statistics as they are from now on. An input that was muted is let in."""
+        if self.is_learning and self.scaling is not None:
+            offset, scale = self.scaling
+            self._use(Scaling(offset, np.where(scale == 0, np.float32(1), scale)))
+            self._is_held = True
+
     def add(self, rollout: Rollout) -> None:
         """Count the observations of training episodes. They take effect at the next `refresh`."""
-        if self.is_running:
+        if self.is_learning:
             sound = np.isfinite(rollout.returns) & np.isfinite(rollout.moments).all((2, 3))
             # One individual at a time, so that the sums do not depend on how calls were batched.
             for moments, steps, kept in zip(rollout.moments, rollout.steps, sound, strict=True):
@@ -45,7 +57,7 @@ class ObservationStatistics(Part):
 
     def refresh(self) -> None:
         """Bring the scaling up to date with all that has been counted."""
-        if self._observed:
+        if self._observed and not self._is_held:
             self._use(standardising(self._observed, self._moments))
 
     def trust(self, scaling: Scaling) -> None:
@@ -64,7 +76,7 @@ class ObservationStatistics(Part):
 
     def load_state_dict(self, state: dict[str, State]) -> None:
         """Go back to a state from `state_dict`."""
-        super().load_state_dict(state)
+        super().load_state_dict({"_is_held": False} | state)
         self._use(self.scaling and Scaling(*self.scaling))
 
     def _use(self, scaling: Scaling | None) -> None:

@@ -59,8 +59,10 @@ def with_set_defaults(config: Config, toolbox: PolicyToolbox, profile: Profile) 
         algorithm := as_algorithm(config.algorithm), SetAlgorithm
     ):
         return config
-    defaults = algorithm.run_defaults(profile).items()
-    return replace(config, **{k: v for k, v in defaults if getattr(config, k) is None})  # type: ignore[arg-type]
+    defaults = dict(algorithm.run_defaults(profile))
+    if not isinstance(config.algorithm, str):  # A class or an instance has chosen its own.
+        defaults.pop("population", None)
+    return replace(config, **{k: v for k, v in defaults.items() if getattr(config, k) is None})  # type: ignore[arg-type]
 
 
 def conclude_set(

@@ -2,6 +2,8 @@
 
 import heapq
 import math
+import random
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import astuple
 from operator import attrgetter
@@ -44,14 +46,37 @@ class Archive:
         self._rate = rate
         self._cells: dict[int, list[Entry]] = {}
         self._thresholds: dict[int, float] = {}
+        self._visits: Counter[int] = Counter()
 
     def elites(self) -> list[Individual]:
         """Return the first individual of each filled cell."""
         return [entries[0].individual for entries in self._cells.values()]
 
+    def draw(self, count: int) -> list[Individual]:
+        """Return random elites, more often from cells that few children have reached.
+
+        Those lie at the edge of what is known, and their children are the likeliest to go beyond.
+        """
+        if not self._cells:
+            return []
+        visits = np.fromiter(map(self._visits.__getitem__, self._cells), float, len(self._cells))
+        bounds = np.cumsum(1 / np.sqrt(1 + visits))
+        drawn = bounds.searchsorted([bounds[-1] * random.random() for _ in range(count)])
+        cells = np.fromiter(self._cells, np.int64, len(self._cells))[drawn].tolist()
+        return [self._cells[cell][0].individual for cell in cells]
+
+    def rarest(self, behaviours: np.ndarray, count: int) -> list[int]:
+        """Return the rows of the behaviours whose cells the fewest children have reached."""
+        visits = [self._visits[cell] for cell in self.grid.numbers(behaviours).tolist()]
+        return np.argsort(visits, kind="stable")[:count].tolist()
+
     def everyone(self) -> list[Entry]:
         """Return the entries of all cells."""
         return [entry for entries in self._cells.values() for entry in entries]
+
+    def coverage(self) -> float:
+        """Return the share of cells that are filled."""
+        return len(self._cells) / math.prod(self.grid.cells)
 
     def measures(self) -> dict[str, float]:
         """Return the coverage and the QD score."""
@@ -68,6 +93,7 @@ class Archive:
         sound = np.flatnonzero(are_sound(qualities, behaviours))
         cells, thresholds = self.grid.numbers(behaviours[sound]).tolist(), self._thresholds
         qualities = qualities[sound]
+        self._visits.update(cells)
         passed = qualities - [thresholds.get(cell, math.nan) for cell in cells]
         bonus = 1 + np.nanmax(passed, initial=0) - qualities.min()
         gains = np.full(len(children), -np.inf)
@@ -113,6 +139,7 @@ class Archive:
             entries, self.grid, self._cells = self.everyone(), grid, {}
             self._place_all(entries)
             self._thresholds = {cell: each[0].quality for cell, each in self._cells.items()}
+            self._visits.clear()
 
     def state_dict(self) -> dict[str, State]:
         """Return all that changes during a run."""
@@ -123,6 +150,7 @@ class Archive:
             "cells": np.array([(cell, len(each)) for cell, each in self._cells.items()]),
             "individuals": [entry.individual for entry in entries],
             "scorings": np.array([entry.scorings for entry in entries]),
+            "visits": np.array([list(self._visits), list(self._visits.values())]),
             "tried": np.array(list(self._thresholds)),
             "thresholds": np.array(list(self._thresholds.values())),
         }
@@ -135,6 +163,7 @@ class Archive:
         self._cells = {
             cell: [next(entries) for _ in range(count)] for cell, count in state["cells"].tolist()
         }
+        self._visits = Counter(dict(state["visits"].T.tolist()))
         tried, thresholds = state["tried"].tolist(), state["thresholds"].tolist()
         self._thresholds = dict(zip(tried, thresholds, strict=True))
 

@@ -13,6 +13,9 @@ from deap_policy.weights import Individual
 # higher is better, and behaviours, with a row for each policy.
 Arrangement = Front | Grid
 
+# Members live long. Under a scaling that kept moving, no child would resemble its parent.
+_SCALING_GENERATIONS = 10
+
 
 class SetAlgorithm(Algorithm):
     """An algorithm whose result is a set. A run validates, tests and saves each member.
@@ -23,10 +26,12 @@ class SetAlgorithm(Algorithm):
 
     scores_vary = False
 
-    def note_noise(self, generation: Generation) -> None:
-        """Bring `scores_vary` up to date, after individuals have been scored."""
+    def after_scoring(self, generation: Generation) -> None:
+        """Bring `scores_vary` up to date, and in due course settle the observation scaling."""
         evaluation = generation.host.evaluation
         self.scores_vary = self.scores_vary or evaluation is None or evaluation.scores_vary()
+        if evaluation and generation.number == _SCALING_GENERATIONS:
+            evaluation.hold_scaling()
 
     def arrangement(self) -> Arrangement:
         """Return the front or the grid, as the search has left it."""
