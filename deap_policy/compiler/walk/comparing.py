@@ -93,6 +93,8 @@ def is_equal(a: Value, b: Value) -> Node:
     """Return whether `a == b` is true, as it is asked of the items of containers."""
     spend()
     if type(a) is Either or type(b) is Either:
+        if all(isinstance(case, List) and case.type is list for _, case in cases(a) + cases(b)):
+            return _lists_are_equal(lists.merged(a), lists.merged(b))
         a, b = by_value(a), by_value(b)
         if any(isinstance(case, Array | Object) for _, case in cases(a) + cases(b)):
             return truth(spread(lambda x, y: as_bool(is_equal(x, y)), a, b))

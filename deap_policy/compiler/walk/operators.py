@@ -329,6 +329,8 @@ def _is_symbol(value: Value) -> bool:
 def _operation(function: Value, a: Value, b: Value = ABSENT) -> Value:
     operands = [plain_number(operand) for operand in (a, b) if operand is not ABSENT]
     is_equality = function in (operator.eq, operator.ne)
+    if function in _ORDERINGS and any(type(x) is Number for x in operands):  # As with sys.maxsize.
+        operands = [float(x) if type(x) is int and not is_number(x) else x for x in operands]
     if unknown := next((x for x in operands if isinstance(x, Unknown)), None):
         return Unknown(unknown.reason)
     if all(map(is_number, operands)):
