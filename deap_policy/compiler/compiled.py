@@ -30,8 +30,9 @@ _STEP = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
 # Where a step costs this many seconds, more lanes only crowd each other out of the caches.
 _SLOW_STEP, _SLOW_LANES = 4e-6, 4
 
-# LLVM's own optimiser takes too long on more nodes than this.
-_MOST_OPTIMISED = 8000
+# LLVM's own optimiser takes too long on more nodes than this, where one that reads a different
+# address in each lane counts as several.
+_MOST_OPTIMISED, _GATHER_SIZE = 8000, 12
 
 
 class Derived:
@@ -41,7 +42,7 @@ class Derived:
         step = walk.step
         in_info = list(dict.fromkeys(step.outputs[2 + walk.observations :]))
         outputs = [*step.outputs[: 2 + walk.observations], *map(as_number, in_info)]
-        self._nodes = nodes = optimise.schedule(step._replace(outputs=outputs))
+        self.nodes = nodes = optimise.schedule(step._replace(outputs=outputs))
         variables = sorted(n.detail for n in nodes if n.op == "input" and n.detail[0] != ACTION)
         first_action = OBSERVATION + walk.observations
         first_state = first_action + walk.actions
@@ -63,12 +64,18 @@ class Derived:
         self.names = _names(row_of)
         actions = {(ACTION, index): first_action + index for index in range(walk.actions)}
         # Several registers at once hide the wait for each result, until they no longer fit.
-        width = min(
-            WIDTH * 2 if len(nodes) < 300 else WIDTH if len(nodes) < 2000 else WIDTH // 2,
-            self.lanes,
-        )
-        text = emit(nodes, row_of | actions, stores, self.lanes, width)
-        self._library = load_module(lambda: text, text, optimise=len(nodes) < _MOST_OPTIMISED)
+        size = len(nodes) + _GATHER_SIZE * sum(node.op in ("load", "pick") for node in nodes)
+        width = min(WIDTH * 2 if size < 300 else WIDTH if size < 2000 else WIDTH // 2, self.lanes)
+        usual = {
+            row: stores[row].detail
+            for (path, _), row in row_of.items()
+            if size < 2000
+            and path.endswith((":form", ":class"))
+            and row in stores
+            and stores[row].is_constant
+        }
+        text = emit(nodes, row_of | actions, stores, self.lanes, width, usual)
+        self._library = load_module(lambda: text, text, optimise=size < _MOST_OPTIMISED)
         self.address = self._library.address("step")
         self._state, self._observations, self._info = state, observations, walk.info
         self._info_rows = {node: row for row, node in enumerate(in_info, first_info)}
@@ -76,7 +83,7 @@ class Derived:
 
     def workspace(self) -> Workspace:
         """See `Program.workspace`."""
-        resources = [node.detail for node in self._nodes if node.op == "slot"]
+        resources = [node.detail for node in self.nodes if node.op == "slot"]
         addresses = np.zeros((len(resources) + 1, LANES))
         kept: list[dict[object, Value]] = [{} for _ in range(self.lanes)]
         for row, resource in enumerate(resources):
@@ -111,12 +118,12 @@ class Derived:
 
     def trap(self, column: np.ndarray) -> Trap:
         """Return the trap that a lane has met."""
-        node = self._nodes[int(column[REWARD]) - 1]
+        node = self.nodes[int(column[REWARD]) - 1]
         return node.detail or Trap("a loop goes on for too long")
 
     def has_remedies(self) -> bool:
         """Say whether some trap could be avoided."""
-        return any(isinstance(node.detail, Trap) and node.detail.remedy for node in self._nodes)
+        return any(isinstance(node.detail, Trap) and node.detail.remedy for node in self.nodes)
 
     def _read(self, env: Env, visit: Visit, column: np.ndarray) -> None:
         self._state.take_real(env, visit)

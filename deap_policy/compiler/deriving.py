@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from deap_policy.compiler import library, optimise  # noqa: F401
+from deap_policy.compiler import graph, library, optimise  # noqa: F401
 from deap_policy.compiler.compiled import Derived, flattened
 from deap_policy.compiler.program import (
     LANES,
@@ -30,8 +30,9 @@ from deap_policy.support.seeding import globals_kept, seed_globals
 Options = Mapping[str, object] | None
 
 _SAMPLED_STEPS, _CHECKED_SEEDS = 20, 24
-_MOST_WALKS, _MOST_WORK = 60, 500_000
-_MOST_TRIALS, _TRIAL_STEPS = 4, 3000
+_MOST_WALKS, _MOST_WORK = 60, 250_000
+_MOST_TRIALS, _TRIAL_STEPS = 5, 3000
+_MOST_REMEDIED = 9000  # A remedy would make more nodes than these too many.
 
 
 def derive(
@@ -73,7 +74,10 @@ class _Derivation:
         self.state, self.work = State(sort_of), 0
         self.cautious: set[str] = set()
         self.env = make_env()
-        self.observations, self.actions = self.env.observation_space, self.env.action_space
+        self.spaces = self.observations, self.actions = (
+            self.env.observation_space,
+            self.env.action_space,
+        )
 
     def program(self) -> Derived:
         self.sample()
@@ -110,15 +114,14 @@ class _Derivation:
     def settle(self) -> Walk:
         """Walk until the state fits all that a step leaves in it."""
         for _ in range(_MOST_WALKS):
+            walk = None
             with contextlib.suppress(WalkAgain):
-                walk = walk_step(
-                    self.state, self.observations, self.actions, self.needs_info, self.cautious
-                )
-                if not self.state.has_changed:
-                    return walk
-            self.work += now.work
+                walk = walk_step(self.state, self.spaces, self.needs_info, self.cautious)
+            self.work += now.work + graph.size()
+            if walk and not self.state.has_changed:
+                return walk
             if self.work > _MOST_WORK:
-                break
+                raise Unsupported("a step takes too many operations")
         raise Unsupported("the state of the environment keeps growing")
 
     def widen(self) -> bool:
@@ -152,4 +155,6 @@ class _Derivation:
                 table[LIVE, table[OUTCOME] != RUNNING] = 0
                 if not table[LIVE].any():
                     break
+        if traps and len(program.nodes) > _MOST_REMEDIED:
+            raise Unsupported(next(iter(traps)))
         return any([remedy() for remedy in traps.values()])  # noqa: C419

@@ -34,6 +34,7 @@ def emit(
     stores: Mapping[int, Node],
     lanes: int,
     width: int,
+    usual: Mapping[int, float],
 ) -> str:
     """Return a module with the function `step` that `Program.address` describes.
 
@@ -44,8 +45,10 @@ def emit(
         stores: What to write to rows at the end. `OUTCOME` gets whether the episode has ended.
         lanes: How many lanes to step.
         width: How many of them at once.
+        usual: What some rows hold in all steps but an episode's first. LLVM makes a second, simpler
+            copy of the step for lanes that all hold this.
     """
-    writer = _Writer(rows, width)
+    writer = _Writer(rows, width, usual)
     for place, node in enumerate(nodes):
         writer.names[node] = writer.write(node, place, nodes)
     text = writer.finish(stores, lanes)
@@ -67,8 +70,10 @@ def _element(dtype: np.dtype) -> str:
 
 
 class _Writer:
-    def __init__(self, rows: Mapping[Variable, int], width: int) -> None:
-        self.rows, self.width = rows, width
+    def __init__(
+        self, rows: Mapping[Variable, int], width: int, usual: Mapping[int, float]
+    ) -> None:
+        self.rows, self.width, self.usual = rows, width, usual
         self.names: dict[Node, str] = {}
         self.lines: list[str] = []
         self.allocations: list[str] = []
@@ -124,7 +129,12 @@ class _Writer:
             case "constant":
                 return f"splat (i1 {int(node.detail)})" if node.is_flag else _splat(node.detail)
             case "input":
-                return self.read(self.rows[node.detail])
+                value = self.read(row := self.rows[node.detail])
+                if row in self.usual:
+                    return self.let(
+                        f"select i1 %is_usual, $N {_splat(self.usual[row])}, $N {value}"
+                    )
+                return value
             case "slot":
                 self.slots += 1
                 return self.read(self.slots - 1, "%workspace")
@@ -269,21 +279,28 @@ class _Writer:
         has_ended = self.let(f"and $F {self.names[stores[OUTCOME]]}, {self.live}")
         outcome = self.select(has_ended, _splat(ENDED), _splat(RUNNING))
         outcome = self.select(is_trapped, _splat(TRAPPED), outcome)
+        kept = set(self.rows.values())
         for row, node in stores.items():
             value = outcome if row == OUTCOME else self.names[node]
             if row < OUTCOME:
                 value = self.select(is_trapped, self.traps, value)
-            elif row > OUTCOME:
+            elif row in kept:
                 value = self.select(self.live, value, self.read(row))
             self.lines.append(f"store $N {value}, ptr {self.at(row)}, align 8")
         is_over = self.any(self.let(f"or $F {is_trapped}, {has_ended}"))
-        body = "\n".join([*self.allocations, *self.lines])
-        parts = {"body": body, "is_over": is_over, "lanes": lanes, "width": self.width}
-        return "\n".join([*self.definitions.values(), _MODULE.format(**parts)])
+        body, self.lines = "\n".join([*self.allocations, *self.lines]), []
+        is_odd = "zeroinitializer"
+        for row, number in self.usual.items():
+            differs = self.let(f"fcmp une $N {self.read(row, '%columns')}, {_splat(number)}")
+            is_odd = self.let(f"or $F {is_odd}, {differs}")
+        is_odd = self.any(self.let(f"and $F {is_odd}, %mask")) if self.usual else "true"
+        parts = {"body": body, "is_over": is_over, "check": "\n".join(self.lines), "is_odd": is_odd}
+        module = _MODULE.format(**parts, lanes=lanes, width=self.width, outcomes=OUTCOME * LANES)
+        return "\n".join([*self.definitions.values(), module])
 
 
 _MODULE = """
-define internal i1 @block(ptr noalias %table, ptr noalias %workspace) #0 {{
+define internal i1 @block(ptr noalias %table, ptr noalias %workspace, i1 %is_usual) alwaysinline #0 {{
 {body}
 ret i1 {is_over}
 }}
@@ -302,14 +319,20 @@ next:
   %busy = icmp ne i{width} %bits, 0
   br i1 %busy, label %work, label %idle
 work:
-  %result = call i1 @block(ptr %columns, ptr %slots)
+{check}
+  br i1 {is_odd}, label %odd, label %usual
+odd:
+  %result = call i1 @block(ptr %columns, ptr %slots, i1 false)
+  br label %join
+usual:
+  %result.usual = call i1 @block(ptr %columns, ptr %slots, i1 true)
   br label %join
 idle:
-  %outcomes = getelementptr double, ptr %columns, i64 OUTCOMES
+  %outcomes = getelementptr double, ptr %columns, i64 {outcomes}
   store $N zeroinitializer, ptr %outcomes, align 8
   br label %join
 join:
-  %ended = phi i1 [%result, %work], [false, %idle]
+  %ended = phi i1 [%result, %odd], [%result.usual, %usual], [false, %idle]
   %over.next = or i1 %over, %ended
   %lane.next = add i64 %lane, {width}
   %more = icmp ult i64 %lane.next, {lanes}
@@ -320,7 +343,7 @@ done:
 }}
 
 attributes #0 = {{ nounwind "probe-stack"="inline-asm" }}
-""".replace("OUTCOMES", str(OUTCOME * LANES))
+"""
 
 
 def _lane_by_lane(name: str, signature: str, function: str | None, width: int) -> str:

@@ -344,4 +344,43 @@ class Buffers(Base):
         return [self.levels[self.t], *self.stack[0], self.queue[0]]
 
 
+class Sprites(Base):
+    size = 5
+
+    def begin(self):
+        import pygame
+
+        self.ship, self.rocks = pygame.Rect(0, 0, 5, 7), [{"x": 9.5, "hits": 0}]
+
+    def move(self, action):
+        import pygame
+
+        self.ship.centery += (action - 1.5) * 3
+        self.ship.width = 4 + action
+        if self.t % 4 == 0:
+            self.rocks.append({"x": self.np_random.uniform(5, 12), "hits": 0})
+        for rock in self.rocks:
+            rock["x"] -= 1.5
+            rock["hits"] += self.ship.colliderect(pygame.Rect(rock["x"], -3, 2, 6))
+            if rock["x"] < -2:
+                self.rocks.remove(rock)
+        hits = sum(rock["hits"] for rock in self.rocks)
+        return [*self.ship.center, hits, len(self.rocks), self.ship.collidepoint(3.5, -1.5)]
+
+
+class Returns(Base):
+    size = 4
+
+    def begin(self):
+        self.prices = 9 + self.np_random.random(self.np_random.integers(70, 200))
+        self.worth = [1.0]
+
+    def move(self, action):
+        self.worth.append(self.worth[-1] + (action - 1) * self.prices[self.t] / 900)
+        worth = np.array(self.worth)
+        returns, fall = np.diff(worth) / worth[:-1], np.maximum.accumulate(worth) - worth
+        ahead = self.prices[self.t : self.t + 20].max()
+        return [returns.std(), fall.max(), len(self.prices), np.cos(ahead, dtype=np.float32) > 0]
+
+
 ENVIRONMENTS = Base.__subclasses__()

@@ -49,8 +49,8 @@ def test_gymnasiums_own_tasks_match(name, arguments):
 
 @pytest.mark.parametrize("kind", everyday.ENVIRONMENTS, ids=lambda kind: kind.__name__)
 def test_everyday_python_matches(kind):
-    if kind is everyday.Frames:
-        pytest.importorskip("pandas")
+    if library := {everyday.Frames: "pandas", everyday.Sprites: "pygame"}.get(kind):
+        pytest.importorskip(library)
     assert_follows(kind, seeds=range(2))
 
 

@@ -13,4 +13,5 @@ from deap_policy.compiler.library import (  # noqa: F401
     generators,
     mujoco_physics,
     python,
+    rectangles,
 )

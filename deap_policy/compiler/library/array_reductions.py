@@ -28,12 +28,20 @@ from deap_policy.compiler.walk.numbers import compute, convert, real_call, recip
 from deap_policy.compiler.walk.reals import cells, mapped, new_array
 from deap_policy.compiler.walk.rules import rule
 from deap_policy.compiler.walk.values import Array, Kind, Ragged, Value, is_number
-from deap_policy.compiler.walk.world import call, checked, require, spend, spread
+from deap_policy.compiler.walk.world import call, checked, refuse, require, spend, spread
 
 Line = Sequence[Node]
 
+
+def _ufunc(function: np.ufunc, *operands: Value, dtype: Value = None) -> Value:
+    if len(operands) != function.nin:
+        refuse("an output array is given by position")
+    given = operands if dtype is None else [to_array(operand, dtype) for operand in operands]
+    return arrays.elementwise(function, *given)
+
+
 for _function in [function for function in FORMULAS if isinstance(function, np.ufunc)]:
-    rule(_function)(partial(arrays.elementwise, _function))
+    rule(_function)(partial(_ufunc, _function))
 
 
 def _operator(function: np.ufunc, kind: Kind) -> Callable[[Node, Node], Node]:

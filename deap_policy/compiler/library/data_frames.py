@@ -9,7 +9,6 @@ from deap_policy.compiler.walk.rules import rule
 from deap_policy.compiler.walk.values import Unknown, Value
 from deap_policy.compiler.walk.world import located
 
-
 _SEVERAL = (slice, list, np.ndarray)
 _FIELDS = ("year", "month", "day", "hour", "minute", "dayofweek", "day_of_week", "dayofyear")
 

@@ -207,13 +207,17 @@ rule(iter, pure=False)(lambda items: Iterated(lambda: _lazily(items)))
 
 @rule(next, pure=False)
 def _next(iterator: Value, default: Value = ABSENT) -> Value:
+    if isinstance(iterator, Unknown) and not iterator.is_entangled:
+        return iterator
     for flag, item in reversed(list(_lazily(iterator))):
         default = merge([(flag, item), (~flag, default)])
     return present(default, StopIteration)
 
 
 @rule(range)
-def _range(*args: Value) -> Span:
+def _range(*args: Value) -> Span | range:
+    if all(isinstance(arg, int | np.integer) for arg in args):
+        return real_call(range, *args)
     start, stop, step = (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
     return Span(scalar(start), scalar(stop), operator.index(step))
 

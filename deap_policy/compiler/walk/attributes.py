@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deap_policy.compiler.graph import any_of
+from deap_policy.compiler.graph import Node, any_of
 from deap_policy.compiler.walk.adaptors import (
     HARMLESS_MODULES,
     PURE_MODULES,
@@ -71,7 +71,7 @@ def present(value: Value, error: type[Exception]) -> Value:
     """Return a value, and raise an exception in the lanes where it is `ABSENT`."""
     if value is ABSENT:
         throw(error)
-    if type(value) is not Either or all(case is not ABSENT for _, case in value.cases):
+    if not may_be_absent(value):
         return value
     require(~any_of(flag for flag, case in value.cases if case is ABSENT), error)
     return merge([(flag, case) for flag, case in value.cases if case is not ABSENT])
@@ -82,6 +82,8 @@ def find(value: Value, name: str) -> Value:
     match value:
         case Object():
             return _of_object(value, name)
+        case Either() if records := _records(value, name):
+            return merge([(flag, own_attribute(record, name)) for flag, record in records])
         case Either():
             return spread(lambda case: find(case, name), value)
         case Unknown():
@@ -135,17 +137,20 @@ def method_of(value: Value, name: str) -> Value:
 
 def set_attribute(target: Value, name: str, value: Value) -> None:
     """Do target.name = value."""
-    if isinstance(target, Either):
+    if isinstance(target, Either) and (records := _records(target, name)):
+        for flag, record in records:
+            set_own(record, name, merge([(flag, value), (~flag, own_attribute(record, name))]))
+    elif isinstance(target, Either):
         spread(lambda case: set_attribute(case, name, value), target)
     elif isinstance(target, type) and is_open(target) and name in vars(target):
         set_own(namespace(target), name, value)
     elif isinstance(target, Unknown):
         if target.is_entangled:
             refuse(target)
-    elif not isinstance(target, Object) or not _is_settable(target.type, name):
-        refuse(f"an attribute of a {type_of(target).__name__} is set")
     elif setter := method_of(target, "__setattr__"):
         call(setter, (name, value))
+    elif not isinstance(target, Object) or not _is_settable(target.type, name):
+        refuse(f"an attribute of a {type_of(target).__name__} is set")
     else:
         set_plainly(target, name, value)
 
@@ -165,6 +170,22 @@ def set_plainly(target: Object, name: str, value: Value) -> None:
 def set_own(target: Holder, name: Value, value: Value) -> None:
     """Set one entry of a holder whose content is a dict."""
     write(target, {**read(target), name: value})
+
+
+def _records(value: Either, name: str) -> list[tuple[Node, Value]]:
+    """Return the cases if all are objects that plainly hold the attribute, which spares a fork."""
+    for _, case in value.cases:
+        is_plain = isinstance(case, Object) and not adaptor_of(case.type)
+        if not is_plain or isinstance(getattr(case.type, name, None), property):
+            return []
+        if method_of(case, "__setattr__") or may_be_absent(own_attribute(case, name)):
+            return []
+    return value.cases
+
+
+def may_be_absent(value: Value) -> bool:
+    """Say whether any lane can hold `ABSENT`."""
+    return any(case is ABSENT for _, case in cases(value))
 
 
 def _is_settable(cls: type, name: str) -> bool:
@@ -217,7 +238,7 @@ def _of_object(value: Object, name: str) -> Value:
         return call(fallback, (name,)) if fallback else found
 
     own = own_attribute(value, name)
-    return spread(resolved, own) if any(case is ABSENT for _, case in cases(own)) else own
+    return spread(resolved, own) if may_be_absent(own) else own
 
 
 def _of_other(value: Value, name: str) -> Value:

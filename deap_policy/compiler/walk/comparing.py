@@ -9,6 +9,7 @@ from deap_policy.compiler.graph import FALSE, TRUE, Node, all_of, any_of, as_fla
 from deap_policy.compiler.walk import lists
 from deap_policy.compiler.walk.arrays import by_value, dense, elementwise
 from deap_policy.compiler.walk.attributes import attribute, method_of
+from deap_policy.compiler.walk.merging import merge_contents
 from deap_policy.compiler.walk.numbers import operate, real_call
 from deap_policy.compiler.walk.reals import NotReal, cells, is_constant, is_plain, to_real
 from deap_policy.compiler.walk.values import (
@@ -93,8 +94,15 @@ def is_equal(a: Value, b: Value) -> Node:
     """Return whether `a == b` is true, as it is asked of the items of containers."""
     spend()
     if type(a) is Either or type(b) is Either:
-        if all(isinstance(case, List) and case.type is list for _, case in cases(a) + cases(b)):
+        both = [case for _, case in cases(a) + cases(b)]
+        if all(isinstance(case, List) and case.type is list for case in both):
             return _lists_are_equal(lists.merged(a), lists.merged(b))
+        if all(isinstance(case, Dict) and not case.pairs for case in both):
+            return _dicts_are_equal(a, b)
+        if all(isinstance(case, Object) and case.type is both[0].type for case in both):
+            method = method_of(both[0], "__eq__")
+            if not method or is_generated(method.function):
+                return _fields_are_equal(both[0].type, a, b) if method else is_same(a, b)
         a, b = by_value(a), by_value(b)
         if any(isinstance(case, Array | Object) for _, case in cases(a) + cases(b)):
             return truth(spread(lambda x, y: as_bool(is_equal(x, y)), a, b))
@@ -120,6 +128,8 @@ def is_equal(a: Value, b: Value) -> Node:
         and {a.type, b.type}.isdisjoint((set, frozenset))
     ):
         return _lists_are_equal(a, b) if a.type is b.type else FALSE
+    if isinstance(a, Dict) and isinstance(b, Dict):
+        return _dicts_are_equal(a, b)
     try:
         return constant(bool(to_real(a) == to_real(b)))
     except NotReal:
@@ -146,13 +156,23 @@ def _lists_are_equal(a: List, b: List) -> Node:
     return equal(length, lists.complete(second)) & same
 
 
+def _dicts_are_equal(a: Value, b: Value) -> Node:
+    first, second = (merge_contents([(f, read(case)) for f, case in cases(x)]) for x in (a, b))
+    keys = {**first, **second}
+    return all_of(is_equal(first.get(key, ABSENT), second.get(key, ABSENT)) for key in keys)
+
+
+def _fields_are_equal(cls: Value, a: Value, b: Value) -> Node:
+    names = [field.name for field in dataclasses.fields(cls) if field.compare]
+    return all_of(is_equal(attribute(a, name), attribute(b, name)) for name in names)
+
+
 def _objects_are_equal(a: Object, b: Value) -> Node:
     method = method_of(a, "__eq__")
     if method and is_generated(method.function):
         if not isinstance(b, Object) or b.type is not a.type:
             return FALSE
-        names = [field.name for field in dataclasses.fields(a.type) if field.compare]
-        return all_of(is_equal(attribute(a, name), attribute(b, name)) for name in names)
+        return _fields_are_equal(a.type, a, b)
     answer = call(method, (b,)) if method else NotImplemented
     return ~is_same(answer, NotImplemented) & truth(
         spread(lambda case: case is not NotImplemented and case, answer)

@@ -16,7 +16,7 @@ from deap_policy.compiler.graph import (
     within,
 )
 from deap_policy.compiler.walk import lists
-from deap_policy.compiler.walk.adaptors import Foreign, adaptor_of, real_attribute
+from deap_policy.compiler.walk.adaptors import Foreign, Namespace, adaptor_of, real_attribute
 from deap_policy.compiler.walk.merging import exactly, merge
 from deap_policy.compiler.walk.numbers import bounds_of, is_whole
 from deap_policy.compiler.walk.reals import (
@@ -41,9 +41,9 @@ from deap_policy.compiler.walk.values import (
     Kind,
     Leading,
     List,
-    Ragged,
     Number,
     Object,
+    Ragged,
     Unknown,
     Value,
     cases,
@@ -343,7 +343,8 @@ class Lists:
 
     def _keep_more(self) -> bool:
         before = self.place.capacity or 0
-        wanted = self.maxlen or max(4 * before, self.longest + 4, 8)
+        growth = 4 if Number in self.item.forms else 2
+        wanted = self.maxlen or max(growth * before, self.longest + 4, 8)
         if min(wanted, lists.MOST_ITEMS) <= before or self.place.state.since:
             return False
         self.place.capacity = min(wanted, lists.MOST_ITEMS)
@@ -417,6 +418,10 @@ class Objects:
         self.place, self.kind = place, kind
         self.parts: dict[str, Place] = {}
         self.wanted: dict[str, None] = {}
+        has_slots = any(vars(base).get("__slots__") for base in kind.__mro__)
+        self.is_simple = kind.__dictoffset__ and not (
+            has_slots or adaptor_of(kind) or kind is Namespace
+        )
         place.is_written |= (adaptor := adaptor_of(kind)) is not None and adaptor.changes
         self._samples: list[tuple[Value, str, Visit]] = []
 
@@ -424,10 +429,13 @@ class Objects:
         """Take the attributes that are read. Of a new object, which of them those are is open."""
         if visit.is_real and not visit.is_strict:
             self._samples.append((value, path, visit))
-        names = self.wanted | (read(value) if not visit.is_real and not value.origin else {})
-        for name in names:
-            held = real_attribute(value, name) if visit.is_real else own_attribute(value, name)
-            self._part(name).take(held, f"{path}.{name}", visit, when)
+        if not visit.is_real:
+            for name in self.wanted | ({} if value.origin else read(value)):
+                self._part(name).take(own_attribute(value, name), f"{path}.{name}", visit, when)
+            return
+        for name in self.wanted:
+            held = vars(value).get(name, ABSENT) if self.is_simple else real_attribute(value, name)
+            self.parts[name].take(held, f"{path}.{name}", visit, when)
 
     def load(self, path: str) -> Value:
         """Return an object that loads each attribute when it is first read."""

@@ -192,6 +192,8 @@ def delete(holder: List, index: Value) -> None:
     if node is ZERO:
         position(node, content.length)
     else:
+        if node.high >= 0:  # All its items are needed, which tells later merges so.
+            content = content._replace(length=complete(content))
         place = _slot(content, node)
         values = tuple(_if(place > i, values[i], values[i + 1]) for i in range(len(values) - 1))
     length = within(content.length - 1, 0, np.inf)

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from deap_policy.compiler.graph import FALSE, TRUE, Node, any_of, as_number, choose, constant
+from deap_policy.compiler.graph import FALSE, TRUE, Node, any_of, as_number, choose, constant, equal
 from deap_policy.compiler.walk.values import (
     ABSENT,
     Either,
@@ -21,6 +21,12 @@ from deap_policy.compiler.walk.values import (
 
 Cases = Sequence[tuple[Node, Value]]
 
+# With more cases than this, merging one label costs less than merging a flag for each.
+_FEW_CASES = 3
+
+# The number in a label that stands for each family of values, in this walk.
+families: dict[Hashable, int] = {}
+
 
 def merge(options: Cases) -> Value:
     """Return the value of the option whose flag holds. One does, in each lane that matters."""
@@ -31,15 +37,20 @@ def merge(options: Cases) -> Value:
     for flag, option in options:
         for inner, value in cases(option):
             groups.setdefault(_family(value), []).append((flag, inner, value))
+    label = None
+    if len(groups) > _FEW_CASES:
+        label = choose([(flag, _label_of(option)) for flag, option in options])
     merged = [
         (
-            _when([(flag, inner) for flag, inner, _ in group], len(options)),
+            equal(label, _number_for(family))
+            if label
+            else _when([(flag, inner) for flag, inner, _ in group], len(options)),
             _merge_alike([(flag, value) for flag, _, value in group]),
         )
-        for group in groups.values()
+        for family, group in groups.items()
     ]
     merged = [case for case in merged if case[0] is not FALSE] or merged[:1]
-    return merged[0][1] if len(merged) == 1 else Either(merged)
+    return merged[0][1] if len(merged) == 1 else Either(merged, label)
 
 
 def merge_contents(options: Cases) -> Value:
@@ -57,6 +68,16 @@ def merge_contents(options: Cases) -> Value:
     for index in np.flatnonzero(np.any([content != first for _, content in options], axis=0)):
         cells[index] = choose([(flag, content[index]) for flag, content in options])
     return cells
+
+
+def _label_of(value: Value) -> Node:
+    if type(value) is Either and value.label:
+        return value.label
+    return choose([(flag, _number_for(_family(case))) for flag, case in cases(value)])
+
+
+def _number_for(family: Hashable) -> Node:
+    return constant(families.setdefault(family, len(families)))
 
 
 def _family(value: Value) -> Hashable:

@@ -18,7 +18,7 @@ from deap_policy.compiler.graph import (
 )
 from deap_policy.compiler.walk import dicts, indexing, lists
 from deap_policy.compiler.walk.arrays import by_value
-from deap_policy.compiler.walk.attributes import method_of, present
+from deap_policy.compiler.walk.attributes import may_be_absent, method_of, present
 from deap_policy.compiler.walk.comparing import (
     as_bool,
     is_array_operation,
@@ -28,7 +28,7 @@ from deap_policy.compiler.walk.comparing import (
     truth,
 )
 from deap_policy.compiler.walk.formulas import divide
-from deap_policy.compiler.walk.merging import exactly
+from deap_policy.compiler.walk.merging import exactly, merge
 from deap_policy.compiler.walk.numbers import index_node, operate, position, real_call
 from deap_policy.compiler.walk.reals import NotReal, is_plain, lift, to_real
 from deap_policy.compiler.walk.rules import rule, tabulated
@@ -180,6 +180,8 @@ def length(value: Value) -> Value:
 def get_item(container: Value, index: Value) -> Value:
     """Return container[index]."""
     match container:
+        case Either() if _are_records(container, index):
+            return merge([(flag, get_item(case, index)) for flag, case in container.cases])
         case Either():
             return spread(lambda case: get_item(case, index), container)
         case Unknown():
@@ -209,6 +211,9 @@ def get_item(container: Value, index: Value) -> Value:
 def set_item(container: Value, index: Value, value: Value) -> None:
     """Do container[index] = value."""
     match container:
+        case Either() if _are_records(container, index):
+            for flag, case in container.cases:
+                set_item(case, index, merge([(flag, value), (~flag, get_item(case, index))]))
         case Either():
             spread(lambda case: set_item(case, index, value), container)
         case Unknown():
@@ -318,6 +323,18 @@ def _joined(*parts: Value) -> Value:
     arrays: Value = [part if np.isscalar(part) else np.atleast_1d(part) for part in parts]
     total = sum(np.zeros(1, part.dtype) if np.ndim(part) else part * 0 for part in arrays)
     return np.hstack(arrays, dtype=np.asarray(total).dtype)
+
+
+def _are_records(container: Either, key: Value) -> bool:
+    """Say whether all the cases are dicts or lists that surely hold a key, which spares a fork."""
+
+    def holds(case: Value) -> bool:
+        if isinstance(case, List) and type(key) is int:
+            return lists.length_of(case).is_constant and 0 <= key < lists.length_of(case).low
+        is_dict = isinstance(case, Dict) and not case.pairs and isinstance(key, str)
+        return is_dict and not may_be_absent(read(case).get(key, ABSENT))
+
+    return all(holds(case) for _, case in container.cases)
 
 
 def _is_symbol(value: Value) -> bool:

@@ -15,6 +15,7 @@ from deap_policy.compiler import graph
 from deap_policy.compiler.graph import TRUE, Node, Variable, as_node, as_number, choose, equal
 from deap_policy.compiler.program import Misfit
 from deap_policy.compiler.walk.merging import merge
+from deap_policy.compiler.walk.reals import is_plain
 from deap_policy.compiler.walk.values import Array, Holder, Unknown, Value, cases
 from deap_policy.compiler.walk.world import located, refuse
 
@@ -23,6 +24,7 @@ _MOST_FORMS, _MOST_WIDENINGS, _DEEPEST = 64, 12, 16
 
 
 _UNKNOWN_KEYS = ((Unknown, False), (Unknown, True))
+_NOTHING = object()
 
 
 class Form(Protocol):
@@ -194,6 +196,7 @@ class Place:
         self._widenings = 0
         self._samples: list[tuple[Value, str, Visit]] = []
         self._path = name
+        self._only: Value = _NOTHING  # A value that is known to fit, and to give a visit nothing.
 
     @property
     def is_read_only(self) -> bool:
@@ -213,7 +216,7 @@ class Place:
 
     def take(self, value: Value, path: str, visit: Visit, when: Node = TRUE) -> None:
         """Widen to fit the value, and give the visit its numbers."""
-        if self.obstacle:
+        if self.obstacle or (value is self._only and visit.is_strict):
             return
         if visit.is_real and not visit.is_strict:
             self._samples.append((value, path, visit))
@@ -224,6 +227,7 @@ class Place:
             self._path = path
         if when is TRUE:
             visit.found[self] = value
+        count = len(visit.numbers)
         for flag, case in cases(value):
             key, make, content, memory = self.state.classify(self, case, visit.is_real)
             meeting = _Meeting(self, when & flag, case, memory)
@@ -242,6 +246,8 @@ class Place:
             if len(self.forms) > 1:
                 visit.put(f"{path}:form", tag, when & flag)
             form.take(content, f"{path}#{tag}" if tag else path, visit, when & flag)
+        if visit.is_strict and count == len(visit.numbers) and is_plain(value):
+            self._only = value
 
     def load(self, path: str) -> Value:
         """Return what lies here at the start of a step."""
@@ -255,7 +261,7 @@ class Place:
         """Note that this place is about to hold more than it did, which a strict visit forbids."""
         if visit and visit.is_strict:
             raise Misfit(f"{shown(self.name)} holds something new")
-        self.state.has_changed = True
+        self.state.has_changed, self._only = True, _NOTHING
 
     def start_over(self) -> None:
         """Take the real samples again, now that more is known about this place."""

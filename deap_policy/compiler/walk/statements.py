@@ -19,6 +19,8 @@ from deap_policy.compiler.walk.numbers import index_node
 from deap_policy.compiler.walk.scopes import Frame, store_name
 from deap_policy.compiler.walk.values import (
     ABSENT,
+    Holder,
+    Items,
     Iterated,
     Ragged,
     Span,
@@ -213,16 +215,26 @@ def _for(node: ast.For, iterable: Value, frame: Frame) -> None:
             return _count(node, iterable, once, frame)
         if isinstance(iterable, Iterated) and iterable.has_effects:
             refuse("a loop runs over a generator that has effects")
-        size = graph.size()
+        size, contents = graph.size(), now.path.contents
         for index, (flag, item) in enumerate(operators.entries(iterable)):
+            if isinstance(iterable, range) and index in (1, 7):
+                size, contents = graph.size(), now.path.contents.copy()
             if isinstance(iterable, range) and index in (2, 8) and len(iterable) > index + 2:
-                nodes = (graph.size() - size) * len(iterable) / index
-                if nodes > (_MOST_NODES_WITH_COUNTER if _uses_counter(node) else _MOST_NODES):
+                most = _MOST_NODES_WITH_COUNTER if _uses_counter(node) else _MOST_NODES
+                if (graph.size() - size) * len(iterable) > most and not _has_grown(contents):
                     return _count(node, Span(item, iterable.stop, iterable.step), once, frame)
             branch(flag, partial(once, item), lambda: None)
         return _otherwise(node, frame)
 
     _looping(frame, unrolled)
+
+
+def _has_grown(before: dict[Holder, Value]) -> bool:
+    """Say whether a list has grown since. A real loop would no longer know its length."""
+    return any(
+        isinstance(old, Items) and old.is_kept and len(read(holder).values) > len(old.values)
+        for holder, old in before.items()
+    )
 
 
 def _uses_counter(node: ast.For) -> bool:

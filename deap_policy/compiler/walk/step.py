@@ -39,6 +39,7 @@ from deap_policy.compiler.walk.world import Trap, World, call, read, refuse, spr
 
 ACTION = "the action"
 
+Spaces = tuple[Space[Value], Space[Value]]  # Of observations and of actions.
 Reader = Callable[[Node], float]
 Builder = Callable[[Reader], Value]
 
@@ -51,23 +52,15 @@ class Walk(NamedTuple):
         observations: How many of them the observation has.
         actions: How many variables the action has.
         info: Builds the `info`, given the values of those outputs.
-        work: What the walk took.
     """
 
     step: Step
     observations: int
     actions: int
     info: Builder
-    work: int
 
 
-def walk_step(
-    state: State,
-    observations: Space[Value],
-    actions: Space[Value],
-    needs_info: bool,
-    cautious: set[str],
-) -> Walk:
+def walk_step(state: State, both: Spaces, needs_info: bool, cautious: set[str]) -> Walk:
     """Walk the step once. It is right only if `state.has_changed` is false afterwards."""
 
     def outside(real: Value, name: str) -> Value:
@@ -77,13 +70,13 @@ def walk_step(
 
     def outputs(result: Value) -> tuple[Value, ...]:
         observation, reward, terminated, truncated, info = unpacked(result, 5)
-        numbers = _numbers(reward, ()) + _flattened(observations, observation)
+        numbers = _numbers(reward, ()) + _flattened(both[0], observation)
         return as_bool(truth(terminated) | truth(truncated)), info, *numbers
 
     state.begin()
     world.begin(World(cautious=cautious, outside=outside, caller=call_any))
     counter = count()
-    env, action = state.root("env", "self", lambda env: env), _action(actions, counter)
+    env, action = state.root("env", "self", lambda env: env), _action(both[1], counter)
     ended, info, reward, *observation = spread(outputs, call(attribute(env, "step"), (action,)))
     nodes = [as_symbol(number).node for number in (reward, ended, *observation)]
     builder = _builder(info, nodes) if needs_info else lambda _: {}
@@ -93,7 +86,7 @@ def walk_step(
     for setup in state.setups:
         setup()
     step = Step(list(graph.effects), effects, nodes, updates)
-    return Walk(step, len(observation), next(counter), builder, world.now.work + graph.size())
+    return Walk(step, len(observation), next(counter), builder)
 
 
 def _action(space: Space[Value], counter: Iterator[int]) -> Value:

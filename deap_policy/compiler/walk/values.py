@@ -46,6 +46,7 @@ class Either:
     """One of several values, each with the flag of the lanes that hold it."""
 
     cases: list[tuple[Node, Value]]
+    label: Node | None = None  # Among many cases, each flag compares this with a number.
 
 
 @dataclass(eq=False, slots=True)

@@ -12,7 +12,7 @@ from typing import NamedTuple, NoReturn, TypeVar
 from deap_policy.compiler import graph
 from deap_policy.compiler.graph import FALSE, TRUE, Node, any_of
 from deap_policy.compiler.program import Unsupported
-from deap_policy.compiler.walk.merging import merge, merge_contents
+from deap_policy.compiler.walk.merging import families, merge, merge_contents
 from deap_policy.compiler.walk.values import Buffer, Either, Holder, Unknown, Value
 
 Keywords = Mapping[str, Value]
@@ -90,6 +90,7 @@ now = World()
 def begin(world: World) -> None:
     """Begin a new walk."""
     graph.clear()
+    families.clear()
     vars(now).update(vars(world))
 
 
