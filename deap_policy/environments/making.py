@@ -89,6 +89,7 @@ class Environment:
             "name": self.name,
             "id": short_id(self.name) if has_id else None,
             "kwargs": kwargs,
+            **({"kwarg_names": list(self.kwargs)} if kwargs is None else {}),
             "wrappers": None if self.wrapper_names is None else list(self.wrapper_names),
             "max_steps": self.max_steps,
             "has_default_limit": self.has_default_limit,

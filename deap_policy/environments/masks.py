@@ -49,3 +49,12 @@ class WithMask(gym.Wrapper[Observation, Action, Observation, Action]):
                 'as the part "action_mask" of a Dict observation, or from a method action_masks().'
             )
         return mask if isinstance(mask, np.ndarray) else joined_mask(mask)
+
+
+def offers_mask(env: Env) -> bool:
+    """Say whether `WithMask` would find a mask."""
+    try:
+        WithMask(env).reset(seed=0)
+    except Exception:  # It has none, or is at fault in some other way.
+        return False
+    return True

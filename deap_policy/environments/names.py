@@ -39,6 +39,7 @@ def find_spec(env_id: str) -> registration.EnvSpec:
             raise UsageError(f"{name} is retired or does not exist: use {newest}.")
     if name not in gym.registry:
         advice = hint(name, list(gym.registry)) or " gymnasium.pprint_registry() lists the ids."
+        advice += "" if module else f" If a module of yours registers it, write module:{name}."
         raise UsageError(f"There is no environment {name!r}.{advice}")
     # Workers have not run the user's `register` calls, so the spec must stand by itself.
     spec = copy.copy(gym.registry[name])
@@ -91,6 +92,5 @@ def _import(module: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except (ImportError, TypeError) as error:
-        raise UsageError(
-            f"Cannot import {module!r} ({error}): install it, or check PYTHONPATH."
-        ) from error
+        advice = "leave out .py" if module.endswith(".py") else "install it, or check PYTHONPATH"
+        raise UsageError(f"Cannot import {module!r} ({error}): {advice}.") from error

@@ -12,6 +12,7 @@ from deap_policy.environments import memory
 from deap_policy.environments.generators import seeded
 from deap_policy.environments.limits import find_limit
 from deap_policy.environments.making import DEFAULT_MAX_STEPS, Environment
+from deap_policy.environments.masks import offers_mask
 from deap_policy.environments.state import (
     Draws,
     Env,
@@ -75,7 +76,15 @@ def probe(environment: Environment, blueprint: Blueprint) -> Habits:
         trial = Trial(
             environment, min(_STOCK_STEPS if stock else _OWN_STEPS, environment.max_steps)
         )
-        first = trial.play(env, 0, sets_length=True)
+        try:
+            first = trial.play(env, 0, sets_length=True)
+        except EpisodeError as error:
+            if environment.action_mask or not offers_mask(env):
+                raise
+            raise UsageError(
+                f"{error}. The environment offers an action mask: pass action_mask=True, or "
+                "--action-mask, to take only the actions that it allows."
+            ) from error
         world = vars(env.unwrapped).get("world")
         second = trial.play(env, 0)
         # A Box2D world remembers old bodies, which changes some later episodes, but not most.

@@ -53,6 +53,13 @@ def recorded_task(
             if limit is not None and not given.has_default_limit:
                 limit = min(limit, given.max_steps)
             return RecordedTask(env, changes, wrappers or (), limit)
+    if record["kwargs"] is None:
+        needed = record.get("kwarg_names", list(changes) or ["those"])
+        if missing := [name for name in needed if name not in changes]:
+            raise UsageError(
+                f"{record['name']!r} was made with arguments that no file can hold: pass "
+                f"{', '.join(missing)} again, in env_kwargs or with a function that makes it."
+            )
     kwargs = (record["kwargs"] or {}) | changes
     return RecordedTask(env, kwargs, wrappers or _recorded_wrappers(record), limit)
 

@@ -53,6 +53,8 @@ class Score:
             text = (
                 f"{self.mean:.2f} (one episode, as trained on: the environment has no randomness)"
             )
+        elif self.episodes == 1:
+            text = f"{self.mean:.2f} (one episode)"
         else:
             text = f"{self.mean:.2f} ± {self.std:.2f} (mean ± std over {self.episodes} episodes)"
         if self.objectives:

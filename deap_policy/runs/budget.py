@@ -15,9 +15,11 @@ from deap_policy.weights import Individual, vector_of
 
 _LEAST_GENERATIONS, _LEAST_POPULATION = 10, 4
 
-_PILOT_SECONDS, _PILOT_STEPS = 0.05, (1, 3, 10, 100)
+_PILOT_SECONDS, _PILOT_STEPS = 0.05, (1, 3, 10, 100, 300)
 _TEST_SHARE, _VALIDATION_SHARE, _MOST_RESERVED = 0.1, 0.01, 0.2
 _MOST_RESERVED_FOR_SET = 0.4
+_CAUTION, _SPARE_SHARE = 1.5, 0.03  # On the estimate of the final phase, and beside it.
+_LEAST_TEST_SHARE = 0.04  # The test gets this much of the budget, however late it is.
 _WRITING_SECONDS = 0.4  # The plot, mostly.
 
 
@@ -27,15 +29,22 @@ def affordable_episodes(toolbox: PolicyToolbox, seconds: float) -> tuple[float, 
     players, genome = evaluator.players, vector_of(toolbox.noise.centre)
     for is_real, engine in {players.is_real: players.engine, True: players.real}.items():
         for steps in _PILOT_STEPS:  # The first pays for making the environment.
-            conditions = Conditions((TRAINING_SEEDS[0],), Scoring(training_steps=steps))
-            job = job_for([genome], evaluator.statistics.rows, conditions)
-            players.deadline.timed(engine.play, job, is_real)
+            seeds = tuple(TRAINING_SEEDS[: 1 if steps < _PILOT_STEPS[-1] else 3])
+            job = job_for(
+                [genome],
+                evaluator.statistics.rows,
+                Conditions(seeds, Scoring(training_steps=steps)),
+            )
+            lengths = players.deadline.timed(engine.play, job, is_real).steps
             if steps > 1 and steps * players.deadline.step_seconds[is_real] > _PILOT_SECONDS:
                 break
     real = players.deadline.step_seconds[True]
     # One short episode says little of compiled code, which plays many at once.
     training = real if players.is_real else evaluator.engine.step_cost
-    per_step = players.pool.count * seconds / players.usual_steps
+    # Episodes that all end at the same step, and by themselves, will always be that long.
+    is_fixed = len(lengths) > 1 and lengths.min() == lengths.max() < steps
+    length = int(lengths[0]) if is_fixed and players.task.habits.uses_seed else players.usual_steps
+    per_step = players.pool.count * seconds / length
     return per_step / training, per_step / real
 
 
@@ -88,7 +97,10 @@ class Timekeeper:
         rates = deadline.step_seconds
         per_step = validated * rates.get(False, rates[True]) + tested * rates[True]
         most = _MOST_RESERVED_FOR_SET if self._makes_set else _MOST_RESERVED
-        reserved = min(most * self._seconds, per_step * deadline.episode_steps)
+        reserved = min(
+            most * self._seconds,
+            _CAUTION * per_step * deadline.episode_steps + _SPARE_SHARE * self._seconds,
+        )
         owed = 0 if has_generation else self._toolbox.episodes
         deadline.set(self._end - reserved, abandons=has_generation, at_least=owed)
 
@@ -111,4 +123,5 @@ class Timekeeper:
 
     def begin_test(self) -> None:
         """Give the test all that is left, and one episode in any case."""
-        self._deadline.set(self._end, abandons=False, at_least=1)
+        end = max(self._end, time.perf_counter() + _LEAST_TEST_SHARE * self._seconds)
+        self._deadline.set(end, abandons=False, at_least=1)

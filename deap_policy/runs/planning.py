@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from inspect import signature
 from pathlib import Path
 
-from deap_policy.algorithms.choice import as_algorithm
+from deap_policy.algorithms.choice import as_algorithm, settings_of
 from deap_policy.algorithms.interface import Algorithm, Profile
 from deap_policy.algorithms.registry import BUILT_IN
 from deap_policy.evaluation.seeds import TEST_SEEDS
@@ -87,6 +87,11 @@ def _opened(config: Config, stored: Config | None, own: Mapping[str, object]) ->
     for name in own.keys() - _TOOLBOX_ARGUMENTS - set(_RUN_ARGUMENTS):
         advice = hint(name, [*_TOOLBOX_ARGUMENTS, *_RUN_ARGUMENTS]) or " Is it one of Config?"
         raise UsageError(f"train has no argument {name!r}.{advice}")
+    if callable(config.env):
+        raise UsageError("A Config holds only an id: pass a class or function as train(env=...).")
+    for name in config.settings:
+        if (advice := hint(name, declared(Config))) and not _is_declared(name, config, own):
+            raise UsageError(f"There is no setting {name!r}.{advice}")
     config = replace(config, algorithm=own.get("algorithm", config.algorithm)).checked()  # type: ignore[arg-type]
     own_code = {name for name in own if name in _TOOLBOX_ARGUMENTS and name != "workers"}
     own_code |= {"operators"} if own.get("operators") else set()
@@ -107,6 +112,11 @@ def _opened(config: Config, stored: Config | None, own: Mapping[str, object]) ->
     config = as_recorded(replace(config, own_code=tuple(sorted(own_code))), stored)
     check_count("generations", generations_of(config), 0)
     return config if config.seed is not None else replace(config, seed=secrets.randbelow(1_000_000))
+
+
+def _is_declared(name: str, config: Config, own: Mapping[str, object]) -> bool:
+    choice = own.get("algorithm", config.algorithm)
+    return name in settings_of([*([choice] if choice else []), *BUILT_IN])
 
 
 def _toolbox_for(config: Config, own: Mapping[str, object]) -> PolicyToolbox:

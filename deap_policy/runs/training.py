@@ -36,6 +36,8 @@ from deap_policy.support.errors import UsageError
 from deap_policy.support.signals import terminating_gently
 from deap_policy.support.storage import PathLike
 
+_CONVINCING_EPISODES = 5
+
 
 def train(
     config: Config,
@@ -159,9 +161,7 @@ class Run:
 
     def _choose_one(self, loop: Loop, say: Callable[[str], object]) -> Outcome:
         config, directory, keeper, logbook = self.config, self.directory, self.keeper, loop.logbook
-        say(
-            f"Validating the last generation's best, on {config.validation_episodes} episodes each."
-        )
+        say("Validating the last generation's best.")
         if self._timekeeper:
             self._timekeeper.begin_final()
         keeper.hold_final(loop.population, logbook, config.finalists or 1)
@@ -225,16 +225,22 @@ class Run:
             save_set_plot(directory.path, ax.get_title(), directory.set_plot)
         write_summary(directory.summary, summary)
         say(closing_line(logbook, bool(summary["solved"])))
+        words = {True: "is met", False: "is not met", None: "needs more test episodes to confirm"}
         outcome = (
-            ""
-            if self.goal is None
-            else f" The goal of {self.goal:g} is {'' if summary['solved'] else 'not '}met."
+            "" if self.goal is None else f" The goal of {self.goal:g} {words[summary['solved']]}."
         )
         if members:
             say(describe_set(members))
         say(f"Test score{' of the best' if members else ''}: {test}.{outcome}")
         say(f"Saved the policy, Logbook, plot and summary in {directory.path}")
         return summary
+
+    def _is_solved(self, test: Score) -> bool | None:
+        """Say whether the test meets the goal; None without one, or with no time to be sure."""
+        if self.goal is None or not test.mean >= self.goal:
+            return None if self.goal is None else False
+        is_hasty = self._timekeeper and test.is_random and test.episodes < _CONVINCING_EPISODES
+        return None if is_hasty else True
 
     def _summary(self, logbook: Logbook, validation: Score | None, test: Score) -> Summary:
         steps_to_goal, seconds_to_goal = self.keeper.first_reached(self.goal)
@@ -255,7 +261,7 @@ class Run:
             },
             "validation": validation.mean if validation else math.nan,
             "goal": self.goal,
-            "solved": None if self.goal is None else test.mean >= self.goal,
+            "solved": self._is_solved(test),
             "stop_reason": logbook.stop_reason,
             "generation": int(logbook[-1]["gen"]),
             "steps": self.toolbox.evaluator.steps,

@@ -193,3 +193,12 @@ def test_exports_name_no_folder_of_their_author(name, tmp_path):
             content += b"".join(map(archive.read, archive.namelist()))
     for private in (ROOT, sys.prefix, tmp_path, '.py"', ".py:"):
         assert content.find(str(private).encode()) == -1, private
+
+
+def test_the_header_says_where_each_part_of_an_observation_goes():
+    parts = spaces.Dict({"soc": spaces.Box(0, 1, (2,)), "hour */": spaces.Discrete(3)})
+    toolbox = dp.make_toolbox(lambda: Echo(parts), engine="gymnasium")
+    toolbox.policy(toolbox.individual()).export("policy.h")
+    comment = Path("policy.h").read_text().split("*/")[0]
+    assert "[0] to [2]: observation.hour" in comment
+    assert "[3] to [4]: observation.soc" in comment

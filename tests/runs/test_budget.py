@@ -61,3 +61,9 @@ def test_a_run_that_time_broke_into_resumes_as_an_unbroken_one(slow):
     for out in ("broken", "whole"):
         dp.train(replace(config, generations=8), out, env=slow)
     assert timeless(dp.load_logbook("broken")) == timeless(dp.load_logbook("whole"))
+
+
+def test_a_hasty_test_solves_nothing(slow, capsys):
+    summary = dp.train(replace(BASE, stop_seconds=20, goal=-1000), "run", env=slow)
+    assert (summary["test"]["episodes"] < 5, summary["solved"]) == (True, None)
+    assert "needs more test episodes" in capsys.readouterr().out

@@ -202,3 +202,36 @@ def test_a_checkpoint_refuses_a_factory_with_other_arguments():
     dp.train(SMALL, "run", env=lambda: gym.make("Pendulum-v1", g=2))
     with pytest.raises(dp.UsageError, match="g=2"):
         dp.train(SMALL, "run", env=lambda: gym.make("Pendulum-v1", g=30))
+
+
+def test_arguments_that_no_file_can_hold_are_asked_for_again():
+    arguments = {"observations": gym.spaces.Box(0, 9, (3,)), "actions": None}
+    summary = dp.train(replace(SMALL, env=""), "run", env=Echo, env_kwargs=arguments)
+    with pytest.raises(dp.UsageError, match="pass observations again"):
+        dp.evaluate_policy("run", Echo, env_kwargs={"actions": None})
+    score = dp.evaluate_policy("run", Echo, episodes=5, env_kwargs=arguments)
+    assert score.mean == summary["test"]["mean"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"max_step": 3}, "Did you mean 'max_steps'"),
+        ({"env": Echo}, r"train\(env="),
+        ({"env": "Shop-v0"}, "module:Shop-v0"),
+        ({"env": "shop.py:Shop-v0"}, r"leave out \.py"),
+    ],
+)
+def test_a_newcomers_slip_gets_its_way_out(changes, message):
+    with pytest.raises(dp.UsageError, match=message):
+        dp.train(replace(SMALL, **changes))
+
+
+def test_a_forgotten_action_mask_is_named():
+    class Strict(gym.Wrapper):
+        def step(self, action):
+            assert self.unwrapped.action_mask(self.unwrapped.s)[action]
+            return super().step(action)
+
+    with pytest.raises(dp.UsageError, match="--action-mask"):
+        dp.make_toolbox("Taxi", wrappers=[Strict])

@@ -165,7 +165,7 @@ def _assemble(source: _Source, arguments: Mapping[str, tuple[str, int]], observe
             callers, functions = callers + function, f"{function}\n{functions}"
     return _HEADER.format(
         signature=act.removeprefix("static inline "),
-        observation=_PLAIN if isinstance(observed, spaces.Box) else _FLATTENED,
+        observation=_PLAIN if isinstance(observed, spaces.Box) else _laid_out(observed),
         sizes="\n".join(
             f"#define $$_{n.upper()}_SIZE {size}" for n, (_, size) in arguments.items()
         ),
@@ -173,6 +173,25 @@ def _assemble(source: _Source, arguments: Mapping[str, tuple[str, int]], observe
         functions=functions,
         entries=entries,
     )
+
+
+def _laid_out(space: Space) -> str:
+    """Return where each part of an observation goes. Gymnasium may have sorted a Dict's keys."""
+    lines, start = ["in this order. A choice among n is n numbers, a 1 among 0s"], 0
+    for name, part in _parts(space, "observation"):
+        end = start + input_size(part)
+        shown = re.sub(r"[^\w .-]", "_", name, flags=re.ASCII)  # It must not end the comment.
+        lines.append(f"    [{start}] to [{end - 1}]: {shown}, a {type(part).__name__}")
+        start = end
+    return ".\n * ".join(lines)
+
+
+def _parts(space: Space, name: str) -> Iterator[tuple[str, Space]]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from _parts(part, f"{name}.{key}")
+    else:
+        yield name, space
 
 
 def _block(lines: Sequence[str]) -> str:
@@ -192,7 +211,6 @@ def _literal(value: float) -> str:
 
 
 _PLAIN = "as the environment gives it, row by row"
-_FLATTENED = "as gymnasium.spaces.flatten gives it:\n * a choice among n is n numbers, a 1 among 0s"
 
 _HEADER = """\
 /* A policy, exported by deap_policy. It is C99, allocates nothing, and needs only -lm.
