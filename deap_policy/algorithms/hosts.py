@@ -59,6 +59,7 @@ class Evaluation(Protocol):
     steps: int
     episodes: int
     episode_steps: int
+    scaling: np.ndarray
     latest: Records | None
 
     def training_on(self, episodes: int, steps: int | None) -> AbstractContextManager[None]:

@@ -8,6 +8,7 @@ from deap_policy.support.errors import check_choice
 BUILT_IN = {
     name: f"{__package__}.{place}"
     for name, place in {
+        "auto": "automatic.search:AutoSearch",
         "deep-ga": "genetic.deep_ga:DeepGA",
         "simple": "genetic.simple:Simple",
         "mu-plus-lambda": "genetic.mu_plus_lambda:MuPlusLambda",

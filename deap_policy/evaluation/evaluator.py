@@ -113,6 +113,11 @@ class Evaluator(Part):
         limit = self.players.task.environment.max_steps
         return min(limit, self.scoring.training_steps or limit)
 
+    @property
+    def scaling(self) -> np.ndarray:
+        """The offset and scale of training observations as rows, which are empty for raw ones."""
+        return self.statistics.rows
+
     @contextmanager
     def training_on(self, episodes: int, steps: int | None) -> Iterator[None]:
         """Within the block, train on so many episodes, and cut them at `steps` if that is given."""

@@ -13,7 +13,7 @@ from deap_policy.evaluation.seeds import TEST_SEEDS
 from deap_policy.policies.spaces import is_image
 from deap_policy.runs.budget import affordable_episodes, within_budget
 from deap_policy.runs.config import Config
-from deap_policy.runs.defaults import as_recorded, for_task, generations_of
+from deap_policy.runs.defaults import as_recorded, for_task, generations_of, may_grow
 from deap_policy.runs.directory import RunDirectory
 from deap_policy.runs.sets import with_set_defaults
 from deap_policy.support.errors import UsageError, check_count, check_positive, hint
@@ -59,7 +59,7 @@ def make_plan(config: Config, directory: RunDirectory | None, own: Mapping[str, 
     if config.algorithm is not None:
         as_algorithm(config.algorithm).changed(**config.settings)  # Checks them before any work.
     toolbox = _toolbox_for(config, own)
-    profile = _profile_of(toolbox)
+    profile = replace(_profile_of(toolbox), may_grow=may_grow(config, toolbox))
     episodes = None
     if config.stop_seconds is not None:
         seconds = check_positive("stop_seconds", config.stop_seconds)

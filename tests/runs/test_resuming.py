@@ -306,7 +306,7 @@ def test_a_run_goes_on_with_what_it_recorded_whatever_the_defaults_have_become(m
     before = Path("run/config.toml").read_text()
     monkeypatch.setattr("deap_policy.algorithms.interface._CHEAP_EPISODE", 0)
     dp.train(config, "new", verbose=False)
-    assert "episodes = 3" in Path("new/config.toml").read_text() != before
+    assert "episodes = 1\n" in Path("new/config.toml").read_text() != before
     dp.train(replace(config, generations=2), "run", verbose=False)
     assert Path("run/config.toml").read_text() == before.replace(
         "generations = 1", "generations = 2"

@@ -20,6 +20,7 @@ from tests.helpers import Echo, Mixed, play, python, timeless
 SMALL = dp.Config(
     env="Pendulum-v1",
     hidden=(4,),
+    algorithm="deep-ga",
     population=12,
     episodes=3,
     generations=4,

@@ -116,6 +116,12 @@ class Gaussian(Part):
         sigma = self.sigma * math.exp(min(1, c_sigma / d_sigma * (length - 1)))
         self.sigma = tamed(sigma, self._widest(), self.first_sigma)
 
+    @one_thread()
+    def reshape(self, covariance: np.ndarray) -> None:
+        """Replace C."""
+        self.covariance = np.array(covariance)
+        self._factorise()
+
     def _adapt_covariance(self, steps: np.ndarray, rates: Rates, is_steady: bool) -> None:
         weights, _, _, _, c_c, c_1, c_mu = rates
         n, parents = len(self.mean), len(steps) // 2

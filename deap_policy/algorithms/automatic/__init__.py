@@ -1,0 +1,1 @@
+"""The default search, which chooses its own settings from what it measures."""
