@@ -25,6 +25,7 @@ nav:
       - environments.md
       - networks.md
       - engines.md
+      - compiler.md
       - pixels.md
       - runs.md
       - studies.md

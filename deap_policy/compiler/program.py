@@ -32,7 +32,8 @@ class Rows(NamedTuple):
     """Where the rows that depend on the environment start, and how many there are in all.
 
     The observation and the action have one row for each number in each simple part of their
-    space, in the order of `gymnasium.spaces.flatten`. A Discrete is its value, never one-hot.
+    space, in the order of `gymnasium.spaces.flatten`. A Discrete is its value, never one-hot. An
+    observation of float32 is yet to be rounded.
     """
 
     action: int

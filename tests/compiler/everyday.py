@@ -185,7 +185,7 @@ class Frames(Base):
 
         days = pd.date_range("2020-01-01", periods=100)
         columns = {"close": PRICES[:100], "volume": range(100), "day": days}
-        self.data = pd.DataFrame(columns)
+        self.data, self.dated = pd.DataFrame(columns), pd.DataFrame(columns, days)
 
     def begin(self):
         first = self.np_random.integers(20)
@@ -197,6 +197,8 @@ class Frames(Base):
         average = self.data["close"].iloc[max(0, self.t - 4) : self.t].mean()
         pair = self.data[["close", "volume"]].iloc[now].to_numpy()
         scaled = self.data.at[now, "volume"] / self.data.volume.max()
+        scaled += self.dated.loc[self.dated.index[now], "close"] + self.dated.iloc[now].name.day
+        scaled += row["day"].weekday()
         return [row["close"] * action, row.volume, *window, average, *pair, scaled]
 
 

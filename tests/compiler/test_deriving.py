@@ -1,6 +1,7 @@
 import copy
 import importlib
 import random
+import subprocess
 import sys
 from collections import deque
 
@@ -260,6 +261,13 @@ def test_a_class_from_a_notebook_cell_compiles():
     finally:
         sys.modules["__main__"] = main
     assert_follows(notebook.user_ns["Edited"])
+
+
+def test_a_class_from_the_command_line_compiles():
+    script = (
+        SOURCE.format("+ 1") + "from deap_policy.compiler.deriving import derive\nderive(Edited)"
+    )
+    subprocess.run([sys.executable, "-c", script, "an argument"], check=True)
 
 
 class Mixed(gym.Env):

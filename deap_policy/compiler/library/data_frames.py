@@ -10,7 +10,7 @@ from deap_policy.compiler.walk.values import Unknown, Value
 from deap_policy.compiler.walk.world import located
 
 _SEVERAL = (slice, list, np.ndarray)
-_FIELDS = ("year", "month", "day", "hour", "minute", "dayofweek", "day_of_week", "dayofyear")
+_FIELDS = ("year", "month", "day", "hour", "minute", "day_of_week", "day_of_year")
 
 
 @rule(pure=False)
@@ -46,6 +46,8 @@ class _Rows:
         return len(self) == 0
 
     def _places(self, labels: Value) -> Value:
+        if isinstance(labels, _Date) and labels.dates is self.dates:
+            return labels.row
         if self.first is None:
             return _unknown("index of labels that do not count up")
         if not isinstance(labels, slice):
@@ -93,7 +95,8 @@ class _Date:
 
     def __getattr__(self, name: str) -> Value:
         if name in ("weekday", "isoweekday"):
-            return lambda: self.dayofweek + (name == "isoweekday")
+            return lambda: self.day_of_week + (name == "isoweekday")
+        name = {"dayofweek": "day_of_week", "dayofyear": "day_of_year"}.get(name, name)
         return int(getattr(self.dates, name)[self.row]) if name in _FIELDS else _unknown(name)
 
 
@@ -113,8 +116,10 @@ class _DateIndex:
 class _Series(_Rows):
     """A column. Of a row, `names` holds the labels."""
 
-    def __init__(self, numbers: Value, first: Value, names: Value = None) -> None:
-        self.numbers, self.first, self.names = numbers, first, names
+    def __init__(
+        self, numbers: Value, first: Value, names: Value = None, dates: Value = None
+    ) -> None:
+        self.numbers, self.first, self.names, self.dates = numbers, first, names, dates
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -244,7 +249,9 @@ class _Frame(_Rows):
         if isinstance(name, list):
             return _Frame({each: self.table[each] for each in name}, self.first, self.count)
         column = self.table[name]
-        return _unknown("column of texts") if column is None else _Series(column, self.first)
+        if column is None:
+            return _unknown("column of texts")
+        return _Series(column, self.first, None, self.dates)
 
     def __getattr__(self, name: str) -> Value:
         return self[name] if name in self.table else _unknown(name)
@@ -291,7 +298,9 @@ class _Frame(_Rows):
         found = {name: hidden if c is None else c[rows] for name, c in self.table.items()}
         is_numeric = all(_is_array(c) and c.dtype.kind in "iuf" for c in self.table.values())
         numbers = list(found.values())
-        return _Series(np.array(numbers) if is_numeric else numbers, None, tuple(found))
+        row: Value = _Series(np.array(numbers) if is_numeric else numbers, None, tuple(found))
+        row.name = self.index[rows]
+        return row
 
 
 def _is_array(column: Value) -> bool:
@@ -326,7 +335,10 @@ def _table(frame: Value) -> dict[Value, Value]:
     return {name: _column(column) for name, column in frame.items()}
 
 
-_LABELS = {"first": _first_label, "dates": lambda rows: _dates(rows.index)}
+_LABELS = {
+    "first": _first_label,
+    "dates": lambda rows: _dates(rows.index) if rows.index.is_unique else None,
+}
 _PARTS = {field: lambda dates, field=field: np.asarray(getattr(dates, field)) for field in _FIELDS}
 ADAPTORS["pandas", "DatetimeIndex"] = Adaptor(_DateIndex, {"count": len, **_PARTS})
 ADAPTORS["pandas", "DataFrame"] = Adaptor(_Frame, {"table": _table, "count": len, **_LABELS})

@@ -26,8 +26,10 @@ def definition_of(function: FunctionType) -> Definition:
     text = users_sources.get(key) or "".join(
         linecache.getlines(code.co_filename, function.__globals__)
     )
+    if not text and function.__module__ == "__main__" and sys.argv[0] == "-c":
+        text = sys.orig_argv[-len(sys.argv)]
     if not text:
-        refuse(f"the source of {function.__qualname__} is not in a file or a notebook")
+        refuse(f"{function.__qualname__} has no source to read: put it in a file or a notebook")
     found = _definition(text, code)
     if found is None:
         refuse(f"{code.co_filename} has changed since {function.__qualname__} was imported")

@@ -132,6 +132,9 @@ def _flattened(space: Space[Value], value: Value) -> list[Value]:
             is_odd = graph.any_of(as_flag(node) & ~graph.equal(node, 1) for node in nodes)
             trap(is_odd, Trap("an observation has a bit that is neither 0 nor 1"))
             return bits
+        case spaces.Box() if space.dtype == np.float32:  # Its reader rounds, so the step need not.
+            nodes = [as_symbol(number).node for number in _numbers(value, space.shape)]
+            return [typed(x.args[0] if x.op == "single" else x, float) for x in nodes]
         case spaces.Box() | spaces.Discrete() | spaces.MultiDiscrete():
             return _numbers(value, space.shape or ())
     return refuse(f"{type(space).__name__} observations are not compiled")
