@@ -90,7 +90,7 @@ PRESETS = {
     "novelty": NOVELTY,
     "reward": replace(NOVELTY, algorithm="deep-ga"),
     "map-elites": replace(
-        NOVELTY, algorithm="map-elites", settings={"emitters": 0}, stop_steps=200_000_000
+        NOVELTY, algorithm="map-elites", settings={"emitters": 0}, stop_steps=50_000_000
     ),
 }
 

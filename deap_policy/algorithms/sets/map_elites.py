@@ -108,7 +108,7 @@ class MAPElites(SetAlgorithm):
                 "population": 600,
                 "episodes": 3,
                 "validation_episodes": 100,
-                "test_episodes": 20,
+                "test_episodes": 50,
             }
         return {"episodes": 1, "validation_episodes": 10, "test_episodes": 10}
 
