@@ -52,11 +52,9 @@ def impact(episode: dp.Episode) -> tuple[float, float]:
 CONFIG = dp.Config(
     env="LunarLander-v3",
     hidden=(),
-    scaling="none",
     algorithm="map-elites",
     settings={
         "population": 150,
-        "emitters": 3,
         "cells": (50, 50),
         "low": (-1, -3),
         "high": (1, 0),
