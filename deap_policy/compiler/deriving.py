@@ -14,7 +14,6 @@ from deap_policy.compiler.program import (
     LANES,
     LIVE,
     OUTCOME,
-    RUNNING,
     TRAPPED,
     Misfit,
     Unsupported,
@@ -23,7 +22,7 @@ from deap_policy.compiler.walk.sorting import sort_of
 from deap_policy.compiler.walk.state import State, Visit
 from deap_policy.compiler.walk.step import Walk, walk_step
 from deap_policy.compiler.walk.values import Value
-from deap_policy.compiler.walk.world import TooLarge, WalkAgain, located, now
+from deap_policy.compiler.walk.world import TooLarge, Trap, WalkAgain, located, now
 from deap_policy.environments.making import Env
 from deap_policy.support.seeding import globals_kept, seed_globals
 
@@ -31,7 +30,8 @@ Options = Mapping[str, object] | None
 
 _SAMPLED_STEPS, _CHECKED_SEEDS = 20, 24
 _MOST_WALKS, _MOST_WORK = 60, 250_000
-_MOST_TRIALS, _TRIAL_STEPS = 5, 3000
+_MOST_TRIALS, _TRIAL_STEPS = 5, 2000
+_ROOMY = 700  # With fewer nodes, a step is quick however long its lists are.
 _MOST_REMEDIED = 9000  # A remedy would make more nodes than these too many.
 
 
@@ -85,6 +85,8 @@ class _Derivation:
         optimise.schedule(walk.step)  # Give up early, if at all.
         if self.widen():
             walk = self.settle()
+        while self.make_room(optimise.schedule(walk.step)):
+            walk = self.settle()
         program = Derived(walk, self.state, self.observations)
         for _ in range(_MOST_TRIALS):
             if not (program.has_remedies() and self.remedy(program)):
@@ -104,8 +106,8 @@ class _Derivation:
         self.reset(later, 1, None)
         actions = copy.deepcopy(self.actions)
         actions.seed(0)
-        with contextlib.suppress(Exception):  # It may refuse an action that its mask forbids.
-            for _ in range(_SAMPLED_STEPS):
+        for _ in range(_SAMPLED_STEPS):
+            with contextlib.suppress(Exception):  # It may refuse an action that its mask forbids.
                 if any(later.step(actions.sample())[2:4]):
                     break
         for env in (start, later):
@@ -136,6 +138,12 @@ class _Derivation:
                 self.env, is_wider = self.make_env(), True
         return is_wider
 
+    def make_room(self, nodes: list[graph.Node]) -> bool:
+        """Let lists grow longer while that is cheap, as good policies outlast random ones."""
+        traps = [node.detail for node in nodes if isinstance(node.detail, Trap)]
+        remedies = {trap.remedy: None for trap in traps if trap.remedy and trap.is_for_room}
+        return len(nodes) < _ROOMY and any([remedy() for remedy in remedies])  # noqa: C419
+
     def remedy(self, program: Derived) -> bool:
         """Play random episodes, and remedy the traps that they meet. Say whether there were any."""
         table, workspace, starts = np.zeros((program.rows.total, LANES)), program.workspace(), []
@@ -149,12 +157,17 @@ class _Derivation:
         traps: dict[str, Callable[[], bool]] = {}
         for drawn in np.random.default_rng(0).integers(len(pool), size=(_TRIAL_STEPS, LANES)):
             table[program.rows.action : program.rows.state] = pool[drawn].T
-            if program.step(table, workspace):
-                met = [program.trap(column) for column in table.T if column[OUTCOME] == TRAPPED]
-                traps |= {trap.reason: trap.remedy for trap in met if trap.remedy}
-                table[LIVE, table[OUTCOME] != RUNNING] = 0
-                if not table[LIVE].any():
-                    break
+            before = table.copy()
+            program.step(table, workspace)
+            for lane in np.flatnonzero(table[OUTCOME]):
+                trap = program.trap(table[:, lane]) if table[OUTCOME, lane] == TRAPPED else None
+                if trap and trap.remedy:
+                    traps[trap.reason] = trap.remedy
+                # An action that is not allowed should not end the trial, so try the next.
+                table[:, lane] = before[:, lane]
+                table[LIVE, lane] = trap is not None and not trap.remedy
+            if not table[LIVE].any():
+                break
         if traps and len(program.nodes) > _MOST_REMEDIED:
             raise Unsupported(next(iter(traps)))
         return any([remedy() for remedy in traps.values()])  # noqa: C419

@@ -11,6 +11,7 @@ from deap_policy.compiler.library import (  # noqa: F401
     containers,
     data_frames,
     generators,
+    iterating,
     mujoco_physics,
     python,
     rectangles,

@@ -1,129 +1,16 @@
 """Random numbers, stream for stream as NumPy's and Python's generators give them.
 
-Each lane owns a real bit generator, which begins an episode as a copy of the environment's. Numbers
-come from the C functions that NumPy exports, or from Python that follows the older algorithms.
+They come from the C functions that NumPy exports, or from Python that follows the older algorithms.
 """
 
-import ctypes
 import math
 import random
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from deap_policy.compiler.graph import Node, slot, within
+from deap_policy.compiler.library.streams import Stream, below, draw, each_drawn, stream_of
 from deap_policy.compiler.walk.adaptors import ADAPTORS, Adaptor, Foreign
-from deap_policy.compiler.walk.arrays import by_value, converted, dense, to_array
-from deap_policy.compiler.walk.foreign import COPY, CFunction, address_of, call_c, library
-from deap_policy.compiler.walk.numbers import index_node, real_call
-from deap_policy.compiler.walk.reals import to_real
-from deap_policy.compiler.walk.rules import rule, with_each
-from deap_policy.compiler.walk.values import Handle, Unknown, Value, as_symbol, typed
-from deap_policy.compiler.walk.world import call, refuse, spread
-
-# Python's generator is the same twister as NumPy's, with its state in the same order.
-_TWISTER_BYTES = 4 * 625
-
-
-class Stream(NamedTuple):
-    """The state of one class of bit generator, as foreign memory."""
-
-    kind: type
-
-    def spans(self, bits: Value) -> list[tuple[int, int]]:
-        """Return where the parts of a bit generator's state lie, and their sizes."""
-        start = bits.ctypes.state_address
-        if self.kind is np.random.MT19937:
-            return [(start, _TWISTER_BYTES)]
-        # A pointer to the state and the increment, then 32 spare bits and whether they are there.
-        return [(ctypes.c_void_p.from_address(start).value or 0, 32), (start + 8, 8)]
-
-    def snapshot(self, owner: Value) -> tuple[int, object]:
-        """Return a copy of a real generator's state."""
-        if isinstance(owner, random.Random):
-            copy = np.array(owner.getstate()[1], np.uint32)
-        else:
-            copy = np.frombuffer(
-                b"".join(ctypes.string_at(*span) for span in self.spans(owner)), "B"
-            )
-        return copy.ctypes.data, copy
-
-    def open(self, owner: Value, source: Node) -> tuple[Handle, Callable[[], None]]:
-        """Return a lane's bit generator."""
-        handle = Handle(dict)
-
-        def bits(kept: dict[object, Value]) -> Value:
-            return kept[handle] if handle in kept else kept.setdefault(handle, self.kind(0))
-
-        def start_of(part: int, kept: dict[object, Value]) -> int:
-            return self.spans(bits(kept))[part][0]
-
-        def fill() -> None:
-            offset = 0
-            for part, (_, size) in enumerate(self.spans(self.kind(0))):
-                target = slot(partial(start_of, part))
-                call_c(COPY, target, source + offset, size, when=source > 0)
-                offset += size
-
-        handle.address = slot(lambda kept: bits(kept).ctypes.bit_generator.value)
-        return handle, fill
-
-
-def _stream(bits: Value) -> Value:
-    if type(bits) in (np.random.PCG64, np.random.PCG64DXSM, np.random.MT19937):
-        return Foreign(Stream(type(bits)), bits)
-    return bits
-
-
-@rule(pure=False)
-def _draw(bits: Handle, name: str, signature: str, *args: Value) -> Value:
-    """Call one of NumPy's distributions. A "p" after the first stands for scratch memory."""
-    if not isinstance(bits, Handle):
-        refuse(bits)
-    address = address_of(getattr(library(np.random._generator.__file__), f"random_{name}"))
-    nodes = [as_symbol(arg).node for arg in args]
-    if signature.endswith("p") and len(signature) > 2:
-        nodes.append(slot(_scratch))
-    node = call_c(CFunction.at(address, signature), bits.address, *nodes)
-    return typed(within(node, 0, 2**53), int) if signature[0] == "l" else typed(node, float)
-
-
-def _scratch(kept: dict[object, Value]) -> int:
-    return kept.setdefault(_scratch, np.zeros(64)).ctypes.data
-
-
-@rule(pure=False)
-def _below(value: Value, limit: Value) -> Value:
-    """Note that a drawn whole number lies below a limit."""
-    return typed(within(index_node(value), 0, index_node(limit).high - 1), int)
-
-
-@rule(pure=False)
-def _each(draw: Value, size: Value, dtype: Value, *parameters: Value) -> Value:
-    """Draw for each element of the parameters. One number is of Python's class, as NumPy's is."""
-
-    def run(size: Value, *given: Value) -> Value:
-        nodes = [converted(array, np.float64) for array in given]
-        shapes = [each.shape for each in nodes]
-        shape = (
-            real_call(np.broadcast_shapes, *shapes)
-            if size is None
-            else np.empty(to_real(size)).shape
-        )
-        nodes = [real_call(np.broadcast_to, each, shape) for each in nodes]
-        drawn = [
-            call(draw, [typed(each.item(at), float) for each in nodes]) for at in np.ndindex(shape)
-        ]
-        if size is None and not shape:
-            return drawn[0]
-        return call(np.reshape, (to_array(tuple(drawn), dtype), shape))
-
-    if unknown := next((each for each in parameters if isinstance(each, Unknown)), None):
-        refuse(unknown)
-    given = [by_value(dense(to_array(parameter, float))) for parameter in parameters]
-    return with_each(size, lambda each: spread(partial(run, each), *given))
+from deap_policy.compiler.walk.values import Value
 
 
 class _Common:
@@ -134,15 +21,15 @@ class _Common:
     def _floats(self, name: str, size: Value, is_valid: Value, *parameters: Value) -> Value:
         assert np.all(is_valid)
         signature = "dp" + "d" * len(parameters)
-        return _each(
-            lambda *each: _draw(self.bits, name, signature, *each), size, float, *parameters
+        return each_drawn(
+            lambda *each: draw(self.bits, name, signature, *each), size, float, *parameters
         )
 
     def _unit(self) -> Value:
-        return _draw(self.bits, "standard_uniform", "dp")
+        return draw(self.bits, "standard_uniform", "dp")
 
     def _up_to(self, most: Value) -> Value:
-        return _below(_draw(self.bits, "interval", "lpl", most), most + 1)
+        return below(draw(self.bits, "interval", "lpl", most), most + 1)
 
     def uniform(self, low: Value = 0.0, high: Value = 1.0, size: Value = None) -> Value:
         width = np.asarray(high, float) - np.asarray(low, float)
@@ -166,14 +53,14 @@ class _Common:
 
     def poisson(self, lam: Value = 1.0, size: Value = None) -> Value:
         assert np.all(np.greater_equal(lam, 0) & np.less(lam, 1e15))
-        return _each(lambda mean: _draw(self.bits, "poisson", "lpd", mean), size, int, lam)
+        return each_drawn(lambda mean: draw(self.bits, "poisson", "lpd", mean), size, int, lam)
 
     def binomial(self, n: Value, p: Value, size: Value = None) -> Value:
         assert np.all(np.greater_equal(n, 0) & np.greater_equal(p, 0) & np.less_equal(p, 1))
-        return _each(self._binomial, size, int, n, p)
+        return each_drawn(self._binomial, size, int, n, p)
 
     def _binomial(self, n: Value, p: Value) -> Value:
-        return _draw(self.bits, "binomial", "lpdlp", p, int(n))
+        return draw(self.bits, "binomial", "lpdlp", p, int(n))
 
     def multinomial(self, n: Value, pvals: Value) -> Value:
         chances, counts, rest = np.asarray(pvals, float).tolist(), [], 1.0
@@ -226,7 +113,7 @@ class _Common:
     def _integers(self, low: Value, high: Value, size: Value, dtype: Value) -> Value:
         assert np.dtype(dtype).itemsize >= 4
         assert np.all(np.less(low, high))
-        return _each(
+        return each_drawn(
             lambda a, b: int(a) + self._bounded(int(b) - int(a) - 1), size, dtype, low, high
         )
 
@@ -249,13 +136,13 @@ class _Generator(_Common):
         name, signature = (
             ("standard_uniform", "dp") if np.dtype(dtype) == float else ("standard_uniform_f", "fp")
         )
-        return _each(lambda: _draw(self.bits, name, signature), size, dtype)
+        return each_drawn(lambda: draw(self.bits, name, signature), size, dtype)
 
     def standard_normal(self, size: Value = None, dtype: Value = float) -> Value:
         name, signature = (
             ("standard_normal", "dp") if np.dtype(dtype) == float else ("standard_normal_f", "fp")
         )
-        return _each(lambda: _draw(self.bits, name, signature), size, dtype)
+        return each_drawn(lambda: draw(self.bits, name, signature), size, dtype)
 
     def normal(self, loc: Value = 0.0, scale: Value = 1.0, size: Value = None) -> Value:
         return self._floats("normal", size, np.greater_equal(scale, 0), loc, scale)
@@ -292,14 +179,14 @@ class _Generator(_Common):
 
     def geometric(self, p: Value, size: Value = None) -> Value:
         assert np.all(np.greater(p, 1e-12) & np.less_equal(p, 1))
-        return _each(lambda chance: _draw(self.bits, "geometric", "lpd", chance), size, int, p)
+        return each_drawn(lambda chance: draw(self.bits, "geometric", "lpd", chance), size, int, p)
 
     def negative_binomial(self, n: Value, p: Value, size: Value = None) -> Value:
         assert np.all(
             np.greater(n, 0) & np.less(n, 1e6) & np.greater(p, 1e-6) & np.less_equal(p, 1)
         )
-        return _each(
-            lambda a, b: _draw(self.bits, "negative_binomial", "lpdd", a, b), size, int, n, p
+        return each_drawn(
+            lambda a, b: draw(self.bits, "negative_binomial", "lpdd", a, b), size, int, n, p
         )
 
     def integers(
@@ -315,7 +202,7 @@ class _Generator(_Common):
         return dtype(drawn) if isinstance(drawn, int) else drawn
 
     def _bounded(self, most: Value) -> Value:
-        return _below(_draw(self.bits, "bounded_uint64", "lpllli", 0, most, 0, 0), most + 1)
+        return below(draw(self.bits, "bounded_uint64", "lpllli", 0, most, 0, 0), most + 1)
 
     def _distinct(self, count: Value, size: int) -> Value:
         # Bentley and Floyd, "A Sample of Brilliance", and then a shuffle.
@@ -334,7 +221,7 @@ class _RandomState(_Common):
     spare: Value  # Normal numbers come in pairs.
 
     def random(self, size: Value = None) -> Value:
-        return _each(self._unit, size, float)
+        return each_drawn(self._unit, size, float)
 
     random_sample = random
 
@@ -342,34 +229,34 @@ class _RandomState(_Common):
         return self.random(shape or None)
 
     def standard_normal(self, size: Value = None) -> Value:
-        return _each(self._normal, size, float)
+        return each_drawn(self._normal, size, float)
 
     def randn(self, *shape: int) -> Value:
         return self.standard_normal(shape or None)
 
     def normal(self, loc: Value = 0.0, scale: Value = 1.0, size: Value = None) -> Value:
         assert np.all(np.greater_equal(scale, 0))
-        return _each(lambda a, b: a + b * self._normal(), size, float, loc, scale)
+        return each_drawn(lambda a, b: a + b * self._normal(), size, float, loc, scale)
 
     def lognormal(self, mean: Value = 0.0, sigma: Value = 1.0, size: Value = None) -> Value:
         assert np.all(np.greater_equal(sigma, 0))
-        return _each(lambda a, b: math.exp(a + b * self._normal()), size, float, mean, sigma)
+        return each_drawn(lambda a, b: math.exp(a + b * self._normal()), size, float, mean, sigma)
 
     def exponential(self, scale: Value = 1.0, size: Value = None) -> Value:
         assert np.all(np.greater_equal(scale, 0))
-        return _each(lambda mean: mean * self._exponential(), size, float, scale)
+        return each_drawn(lambda mean: mean * self._exponential(), size, float, scale)
 
     def weibull(self, a: Value, size: Value = None) -> Value:
         assert np.all(np.greater(a, 0))
-        return _each(lambda shape: self._exponential() ** (1 / shape), size, float, a)
+        return each_drawn(lambda shape: self._exponential() ** (1 / shape), size, float, a)
 
     def gamma(self, shape: Value, scale: Value = 1.0, size: Value = None) -> Value:
         assert np.all(np.greater(shape, 0) & np.greater_equal(scale, 0))
-        return _each(lambda a, b: b * self._gamma(a), size, float, shape, scale)
+        return each_drawn(lambda a, b: b * self._gamma(a), size, float, shape, scale)
 
     def beta(self, a: Value, b: Value, size: Value = None) -> Value:
         assert np.all(np.minimum(a, b) > 0)
-        return _each(self._beta, size, float, a, b)
+        return each_drawn(self._beta, size, float, a, b)
 
     def randint(
         self, low: Value, high: Value = None, size: Value = None, dtype: Value = int
@@ -392,11 +279,11 @@ class _RandomState(_Common):
 
     def geometric(self, p: Value, size: Value = None) -> Value:
         assert np.all(np.greater(p, 1e-12) & np.less_equal(p, 1))
-        return _each(self._geometric, size, int, p)
+        return each_drawn(self._geometric, size, int, p)
 
     def _geometric(self, p: Value) -> Value:
         if p >= 1 / 3:
-            return _draw(self.bits, "geometric_search", "lpd", p)
+            return draw(self.bits, "geometric_search", "lpd", p)
         return math.ceil(math.log1p(-self._unit()) / math.log(1 - p))
 
     def _factor(self, covariance: Value) -> Value:
@@ -457,18 +344,18 @@ class _Random(random.Random):
     bits: Value
 
     def random(self) -> float:
-        return _draw(self.bits, "standard_uniform", "dp")
+        return draw(self.bits, "standard_uniform", "dp")
 
     def getrandbits(self, k: int) -> int:
         assert 0 < k <= 32
-        return _draw(self.bits, "interval", "lpl", 2**32 - 1) >> (32 - k)
+        return draw(self.bits, "interval", "lpl", 2**32 - 1) >> (32 - k)
 
     def _randbelow(self, n: int) -> int:
         count = int(math.log2(n)) + 1
         drawn = self.getrandbits(count)
         while drawn >= n:
             drawn = self.getrandbits(count)
-        return _below(drawn, n)
+        return below(drawn, n)
 
 
 def _spare(generator: np.random.RandomState) -> float | None:
@@ -480,8 +367,8 @@ def _twister(generator: random.Random) -> Foreign:
     return Foreign(Stream(np.random.MT19937), generator)
 
 
-_NEW = {"bits": lambda generator: _stream(generator.bit_generator)}
-_OLD = {"bits": lambda generator: _stream(generator._bit_generator), "spare": _spare}
+_NEW = {"bits": lambda generator: stream_of(generator.bit_generator)}
+_OLD = {"bits": lambda generator: stream_of(generator._bit_generator), "spare": _spare}
 _PYTHONS = {"bits": _twister, "gauss_next": lambda generator: generator.gauss_next}
 ADAPTORS["numpy", "Generator"] = Adaptor(_Generator, _NEW, changes=True)
 ADAPTORS["numpy", "RandomState"] = Adaptor(_RandomState, _OLD, changes=True)

@@ -17,7 +17,7 @@ from deap_policy.compiler.walk.adaptors import (
     package_of,
 )
 from deap_policy.compiler.walk.arrays import element, to_array
-from deap_policy.compiler.walk.forms import own_attribute
+from deap_policy.compiler.walk.holder_forms import own_attribute
 from deap_policy.compiler.walk.merging import merge
 from deap_policy.compiler.walk.numbers import by_kind
 from deap_policy.compiler.walk.reals import NotReal, lift, to_real

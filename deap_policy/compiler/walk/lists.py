@@ -373,7 +373,7 @@ def _slot(content: Items, index: Node) -> Node:
 
 
 def _too_long(content: Items) -> Trap:
-    return Trap(located(f"a list grows past {len(content.values)} items"), content.keep_more)
+    return Trap(located(f"a list grows past {len(content.values)} items"), content.keep_more, True)
 
 
 def _if(flag: Node, a: Value, b: Value) -> Value:

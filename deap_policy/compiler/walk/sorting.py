@@ -10,7 +10,7 @@ from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 
 import numpy as np
 
-from deap_policy.compiler.walk import forms
+from deap_policy.compiler.walk import forms, holder_forms
 from deap_policy.compiler.walk.adaptors import (
     HARMLESS_MODULES,
     PURE_MODULES,
@@ -83,7 +83,7 @@ def sort_of(place: Place, value: Value, is_real: bool) -> Sort:
     if isinstance(value, Unknown):
         return _unknown(value.reason, value.is_entangled)
     if isinstance(value, Object) or (is_real and is_open(kind)):
-        return Sort(kind, lambda: forms.Objects(place, kind), value, value)
+        return Sort(kind, lambda: holder_forms.Objects(place, kind), value, value)
     is_harmless = package_of(kind) in PURE_MODULES | HARMLESS_MODULES
     return _unknown(
         f"{shown(place.name)} is a {kind.__name__}, which is not compiled", not is_harmless
@@ -174,7 +174,7 @@ def _of_container(place: Place, value: Value) -> Sort:
             if not place.forms and len(data := _pickled(real)) > _LARGE:
                 return Sort(key, lambda: forms.Constant(place, pickle.loads(data)), real, value)
         if table := _as_table(value):
-            return Sort(ReadOnly(table), lambda: forms.Table(place, *table), value, value)
+            return Sort(ReadOnly(table), lambda: holder_forms.Table(place, *table), value, value)
     kind: Value = type(value) if is_real else value.type
     if kind in DICTS:
         factory = value.default_factory if type(value) is defaultdict else None
@@ -188,10 +188,10 @@ def _of_container(place: Place, value: Value) -> Sort:
         else:
             return _unknown(f"{shown(place.name)} has a factory that is not compiled", True)
         has_pairs = place.has_new_keys or (not is_real and value.pairs)
-        form = forms.Pairs if has_pairs else forms.Dicts
+        form = holder_forms.Pairs if has_pairs else holder_forms.Dicts
         return Sort((*key, form), lambda: form(place, kind, factory), value, value)
     maxlen = value.maxlen if kind is deque else None
-    return Sort((kind, maxlen), lambda: forms.Lists(place, kind, maxlen), value, value)
+    return Sort((kind, maxlen), lambda: holder_forms.Lists(place, kind, maxlen), value, value)
 
 
 def _as_table(value: Value) -> tuple[int, type] | None:

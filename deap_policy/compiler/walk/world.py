@@ -28,6 +28,7 @@ class Trap(NamedTuple):
 
     reason: str
     remedy: Callable[[], bool] | None = None
+    is_for_room: bool = False  # Whether the remedy only makes room for more items.
 
 
 class Raises(Unsupported):
