@@ -18,6 +18,7 @@ nav:
   - tutorial.md
   - Guides:
       - toolbox.md
+      - default-search.md
       - algorithms.md
       - sets.md
       - own-operator.md

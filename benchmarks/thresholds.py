@@ -1,6 +1,7 @@
 """The default search to each task's threshold: its steps, and its seconds beside PPO and pycma.
 
-`python -m benchmarks.thresholds steps` counts steps, and `... seconds` times all three.
+`python -m benchmarks.thresholds steps` counts steps, `... seconds` times all three, and
+`... compiled` gives the scores after ten seconds on compiled tasks.
 """
 
 import argparse
@@ -37,6 +38,8 @@ HELD_OUT = {
     "Pusher-v5": Task(-30, 2e6),
 }
 
+COMPILED = ("Pendulum-v1", "MountainCar-v0", "Acrobot-v1", "FrozenLake-v1")
+
 
 def solve(env: str, seed: int, workers: int | None, test_episodes: int) -> dp.Summary:
     """Train with no options but the goal."""
@@ -62,6 +65,18 @@ def count_steps(envs: Sequence[str], seeds: Sequence[int]) -> None:
             summary = solve(env, seed, workers=1, test_episodes=100)
             score = f"{summary['test']['mean']:.2f}"
             print_row(env, seed, summary["steps_to_goal"] or "-", summary["steps"], score)
+
+
+def score_in_ten_seconds(envs: Sequence[str], seeds: Sequence[int]) -> None:
+    """Print each run's mean over a thousand test episodes."""
+    print_header("The default search for ten seconds", ["task", "seed", "steps", "test score"])
+    for env in envs:
+        for seed in seeds:
+            config = dp.Config(env=env, seed=seed, stop_seconds=10, stop_when_solved=False)
+            with tempfile.TemporaryDirectory() as out:
+                steps = dp.train(config, out, verbose=False)["steps"]
+                score = dp.evaluate_policy(out, episodes=1000).mean
+            print_row(env, seed, steps, f"{score:.3f}")
 
 
 def run(
@@ -94,13 +109,15 @@ def run(
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["steps", "seconds"])
-    parser.add_argument("envs", nargs="*", default=list(TASKS))
+    parser.add_argument("measure", choices=["steps", "seconds", "compiled"])
+    parser.add_argument("envs", nargs="*")
     parser.add_argument("--seeds", nargs="+", type=int, default=list(range(5)))
     parser.add_argument("--patience", type=float, default=30, help="the cap on a peer's seconds")
     parser.add_argument("--peers", default=".venv-peers/bin/python", help="the peers' Python")
     given = parser.parse_args()
     if given.measure == "steps":
-        count_steps(given.envs, given.seeds)
+        count_steps(given.envs or list(TASKS), given.seeds)
+    elif given.measure == "compiled":
+        score_in_ten_seconds(given.envs or COMPILED, given.seeds)
     else:
-        run(given.peers, given.envs, given.seeds, given.patience)
+        run(given.peers, given.envs or list(TASKS), given.seeds, given.patience)

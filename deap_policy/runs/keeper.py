@@ -38,7 +38,8 @@ class Keeper:
         self._toolbox, self._algorithm, self._goal = toolbox, algorithm, goal
         self.best: Individual | None = None
         self.score: Score | None = None
-        self._steps = self._glanced = self._step_zero = 0
+        self._steps = self._glanced = 0
+        self._step_zero: float = 0
         self._milestones: list[tuple[float, float, float]] = []
         self._engine: str | None = None
 

@@ -56,7 +56,7 @@ class Subspace(Part):
     def grow(self, point: np.ndarray, sigma: float) -> None:
         """Make a point the origin, and wake more units. The policy there acts as it did."""
         self.origin, self.spreads = self.weights(point).astype(np.float64), self.spreads.copy()
-        inward, biases, outward, _ = self._layout.split(self.spreads).values()
+        inward, biases, outward, _ = self._tensors(self.spreads)
         earlier = self.units or 0
         self.units = min(_spare_units(self._layout), 2 * earlier or _FIRST_UNITS)
         awake = slice(len(outward) + earlier, len(outward) + self.units)
@@ -67,18 +67,21 @@ class Subspace(Part):
     def rescaled(self, weights: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Return MLP weights that act with a new (offset, scale) as these did with the old."""
         weights, (old_offset, old_scale), (offset, scale) = weights.astype(np.float64), old, new
-        inward, biases, *_ = self._layout.split(weights).values()
+        inward, biases, *_ = self._tensors(weights)
         biases += inward @ (old_scale * (offset - old_offset))
         inward *= np.divide(old_scale, scale, out=np.ones(len(scale)), where=scale != 0)
         return weights
 
+    def _tensors(self, vector: np.ndarray) -> list[np.ndarray]:
+        return list(self._layout.split(vector).values())
+
     def _make_linear(self) -> None:
         """Give each output a hidden unit that only passes on, and let the other units idle."""
-        inward, biases, outward, last_biases = self._layout.split(self.origin).values()
+        inward, biases, outward, last_biases = self._tensors(self.origin)
         outputs = len(outward)
         inward[:outputs], biases[:outputs], last_biases[:] = 0, _LIFT, -_LIFT
         outward[:] = np.eye(*outward.shape)
-        inward, biases, outward, last_biases = self._layout.split(self.spreads).values()
+        inward, biases, outward, last_biases = self._tensors(self.spreads)
         inward[outputs:] = biases[outputs:] = outward[:] = last_biases[:] = 0
 
 

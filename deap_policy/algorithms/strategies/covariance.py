@@ -145,7 +145,7 @@ class Gaussian(Part):
         scale = self._widest()
         self.covariance /= scale**2
         self.sigma, self.covariance_path = self.sigma * scale, self.covariance_path / scale
-        ridge = float(np.finfo(self.factor.dtype).eps)
+        ridge = float(np.spacing(self.factor.dtype.type(1)))
         while True:
             try:
                 self.factor = np.linalg.cholesky(self.covariance).astype(self.factor.dtype)
