@@ -6,7 +6,7 @@ import os
 import tempfile
 
 SUITES = ["pendulum", "rollouts", "rollouts_sample", "plain", "physics", "generations", "startup"]
-SUITES += ["simulators", "atari", "growth", "sets", "thresholds"]
+SUITES += ["derived", "simulators", "atari", "growth", "sets", "thresholds"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

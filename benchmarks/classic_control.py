@@ -1,4 +1,4 @@
-"""The dynamics of Gymnasium's classic control environments.
+"""Gymnasium's classic control environments as tuned `Dynamics`: the yardstick of derived code.
 
 Where Gymnasium computes in float32, so do these. Sines and cosines that both the observation and
 the next step need are carried in the state.
