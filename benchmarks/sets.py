@@ -21,7 +21,7 @@ def illuminate(generations: int, seed: int) -> tuple[dp.Logbook, float, float]:
     """Return our Logbook, the seconds before its first generation, and those in the engine."""
     started = time.perf_counter()
     toolbox = dp.make_toolbox(
-        Descent, hidden=[], behaviour=landing, episodes=1, sigma=0.5, seed=seed, workers=1
+        Descent, hidden=[], behaviour=landing, episodes=1, sigma=1.0, seed=seed, workers=1
     )
     engine, setup, playing = toolbox.evaluator.engine, time.perf_counter() - started, [0.0]
     play = engine.play
@@ -33,7 +33,7 @@ def illuminate(generations: int, seed: int) -> tuple[dp.Logbook, float, float]:
         return rollout
 
     engine.play = timed_play  # type: ignore[method-assign]
-    algorithm = dp.MAPElites(cells=CELLS, low=LOW, high=HIGH, offset=OFFSET)
+    algorithm = dp.MAPElites(emitters=5, cells=CELLS, low=LOW, high=HIGH, offset=OFFSET)
     _, logbook = dp.evolve(algorithm, toolbox, generations - 1, verbose=False)
     return logbook, setup, playing[0]
 

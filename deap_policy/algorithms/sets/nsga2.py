@@ -76,7 +76,7 @@ class NSGA2(MuPlusLambda, SetAlgorithm):
     def run_defaults(self, profile: Profile) -> Mapping[str, object]:
         """Return episodes for dozens of policies, not for one."""
         if profile.is_cheap:
-            return {"episodes": 12, "validation_episodes": 300, "test_episodes": 100}
+            return {"episodes": 12, "validation_episodes": 300, "test_episodes": 40}
         return {"test_episodes": 30}
 
     def start(self, toolbox: LoopToolbox) -> None:
