@@ -15,7 +15,7 @@ class Descent(gym.Env[np.ndarray, int]):
 
     def __init__(self) -> None:
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (6,))
-        self.action_space = gym.spaces.Discrete(4)
+        self.action_space = gym.spaces.Discrete(4)  # type: ignore[assignment]
 
     def reset(self, *, seed: int | None = None, options: Options = None) -> Reset:
         """Start high up, with a drift to the right."""
