@@ -159,7 +159,7 @@ class _Derivation:
             table[program.rows.action : program.rows.state] = pool[drawn].T
             before = table.copy()
             program.step(table, workspace)
-            for lane in np.flatnonzero(table[OUTCOME]):
+            for lane in np.flatnonzero(table[OUTCOME]).tolist():
                 trap = program.trap(table[:, lane]) if table[OUTCOME, lane] == TRAPPED else None
                 if trap and trap.remedy:
                     traps[trap.reason] = trap.remedy

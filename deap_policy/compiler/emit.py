@@ -300,7 +300,7 @@ class _Writer:
 
 
 _MODULE = """
-define internal i1 @block(ptr noalias %table, ptr noalias %workspace, i1 %is_usual) alwaysinline #0 {{
+define internal i1 @block(ptr noalias %table, ptr noalias %workspace, i1 %is_usual) #1 {{
 {body}
 ret i1 {is_over}
 }}
@@ -343,6 +343,7 @@ done:
 }}
 
 attributes #0 = {{ nounwind "probe-stack"="inline-asm" }}
+attributes #1 = {{ nounwind "probe-stack"="inline-asm" alwaysinline }}
 """
 
 

@@ -283,6 +283,7 @@ class Records(Base):
     def begin(self):
         self.pose, self.mode, self.flags = Pose(), "idle", {"wet": False}
         self.stock = {"wood": 1, "iron": 0}
+        self.ranks = {"abc"[index]: index for index in self.np_random.permutation(3)}
 
     def neighbours(self):
         for turn in (-1, 1):
@@ -299,7 +300,7 @@ class Records(Base):
             ratio = 1 / int(action)
         except ZeroDivisionError:
             ratio = -1
-        gained = sum(self.stock.values()) - before["iron"]
+        gained = sum(self.stock.values()) - before["iron"] + next(iter(self.ranks.values()))
         far = max(abs(pose.x) for pose in self.neighbours())
         return [far, f"is_{self.mode}" == "is_busy", gained, self.flags.get("cold", 2), ratio]
 

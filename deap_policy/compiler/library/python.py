@@ -33,10 +33,14 @@ from deap_policy.compiler.walk.values import (
     ABSENT,
     KINDS,
     Array,
+    Closure,
+    Defined,
     Dict,
     List,
+    Method,
     Number,
     Object,
+    Partial,
     Ragged,
     Unknown,
     Value,
@@ -178,7 +182,7 @@ def _hasattr(value: Value, name: str) -> Value:
 def _callable(value: Value) -> Value:
     if isinstance(value, Object | Unknown):
         return value if isinstance(value, Unknown) else bool(method_of(value, "__call__"))
-    return callable(value) or type(value).__name__ in ("Partial", "Closure", "Function", "Method")
+    return callable(value) or isinstance(value, Partial | Closure | Defined | Method)
 
 
 def _copy(value: Value, copy_part: Value) -> Value:

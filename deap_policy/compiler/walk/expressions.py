@@ -13,7 +13,7 @@ from deap_policy.compiler.walk.comparing import as_bool, is_same, truth
 from deap_policy.compiler.walk.rules import tabulated
 from deap_policy.compiler.walk.scopes import Frame, Function, load_name, new_frame, store_name
 from deap_policy.compiler.walk.source import Definition
-from deap_policy.compiler.walk.values import Dict, Either, Iterated, Unknown, Value
+from deap_policy.compiler.walk.values import Dict, Iterated, Number, Unknown, Value, cases
 from deap_policy.compiler.walk.world import (
     attempt,
     branch,
@@ -187,10 +187,11 @@ def _connect(
     if len(parts) == 1:
         return first
     goes_on = truth(first) if isinstance(op, ast.And) else ~truth(first)
-    is_flag = type(first) is not Either and getattr(first, "node", None) is not None
     settled = first
-    if is_flag and first.node.is_flag:  # On that way it is known, which keeps the flags simple.
-        settled = type(first)(graph.constant(isinstance(op, ast.Or)), first.kinds)
+    if (
+        isinstance(first, Number) and first.node.is_flag
+    ):  # Where it decides, it is known.
+        settled = Number(graph.constant(isinstance(op, ast.Or)), first.kinds)
     return branch(goes_on, lambda: _connect(op, parts[1:], value_of), lambda: settled)
 
 
@@ -297,5 +298,5 @@ def _comprehension(node: Comprehension, outer: Frame) -> Value:
             branch(flag, once, lambda: None)
 
     iterable = by_value(evaluate(node.generators[0].iter, outer))
-    is_merged = not any(isinstance(case, Unknown) for _, case in getattr(iterable, "cases", ()))
+    is_merged = not any(isinstance(case, Unknown) for _, case in cases(iterable))
     return produce(iterable) if is_merged else spread(produce, iterable)

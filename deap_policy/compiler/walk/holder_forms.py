@@ -161,6 +161,10 @@ class Dicts:
                 self.place.note_new_keys()
                 return
         self.is_new = False
+        if visit.is_real and list(content) != [key for key in self.parts if key in content]:
+            self.place.widen(visit)  # A loop over it would see another order.
+            self.place.note_new_keys()
+            return
         for key, part in self.parts.items():
             part.take(content.get(key, ABSENT), f"{path}[{key!r}]", visit, when)
 

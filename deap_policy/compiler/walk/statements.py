@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
+import numpy as np
+
 from deap_policy.compiler import graph
 from deap_policy.compiler.graph import FALSE, TRUE, Node, any_of, within
 from deap_policy.compiler.walk import dicts, loops, operators
@@ -344,7 +346,7 @@ def _with(node: ast.With, frame: Frame) -> None:
     for item in node.items:
         manager = evaluate(item.context_expr, frame)
         is_foreign = isinstance(manager, Unknown) and not manager.is_entangled
-        if not is_foreign and type(manager).__name__ != "errstate":
+        if not is_foreign and not isinstance(manager, np.errstate):
             refuse("this `with` is not compiled")
         if item.optional_vars:
             assign(item.optional_vars, manager, frame)
