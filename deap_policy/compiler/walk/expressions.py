@@ -188,9 +188,7 @@ def _connect(
         return first
     goes_on = truth(first) if isinstance(op, ast.And) else ~truth(first)
     settled = first
-    if (
-        isinstance(first, Number) and first.node.is_flag
-    ):  # Where it decides, it is known.
+    if isinstance(first, Number) and first.node.is_flag:  # Where it decides, it is known.
         settled = Number(graph.constant(isinstance(op, ast.Or)), first.kinds)
     return branch(goes_on, lambda: _connect(op, parts[1:], value_of), lambda: settled)
 
