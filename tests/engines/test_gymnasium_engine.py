@@ -30,7 +30,7 @@ SPACES = [
 
 
 def assert_plain(env, seeds=range(4), exact=True, size=3, **options):
-    toolbox = dp.make_toolbox(env, seed=0, workers=1, **options)
+    toolbox = dp.make_toolbox(env, seed=0, workers=1, engine="gymnasium", **options)
     population = [toolbox.mutate(each)[0] for each in toolbox.population(size)]
     found = toolbox.rollout(population, seeds).returns
     expected = plain_returns(toolbox, population, env, seeds)

@@ -27,7 +27,8 @@ def read_json(name):
 def assert_goes_on(name, earlier, logbook):
     *kept, last = timeless(logbook[: len(earlier)])
     assert kept == timeless(earlier[:-1])
-    assert last == pytest.approx(timeless(earlier)[-1], rel=1e-4)  # It may be past the checkpoint.
+    for column, value in timeless(earlier)[-1].items():  # It may lie past the checkpoint.
+        assert last[column] == (value and pytest.approx(value, rel=1e-4))
     expected, row = read_json("next_rows.json")[name], logbook[len(earlier)]
     assert {column: row[column] for column in expected} == pytest.approx(expected, rel=1e-3)
 
