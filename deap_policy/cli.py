@@ -15,7 +15,7 @@ from typing import Literal
 from tyro.conf import OmitArgPrefixes, Positional
 
 import deap_policy as dp
-from deap_policy.algorithms.registry import BUILT_IN
+from deap_policy.algorithms.registry import SEEKING_ONE
 from deap_policy.flags import Command, Configured, parse
 from deap_policy.runs.config import Config, Keywords
 from deap_policy.runs.config_file import read_config
@@ -81,7 +81,7 @@ class Compare(_WithFile):
 
     environments: Positional[tuple[str, ...]] = ()
     """One or more Gymnasium ids."""
-    algorithms: tuple[str, ...] = tuple(BUILT_IN)
+    algorithms: tuple[str, ...] = SEEKING_ONE
     """The algorithms."""
     seeds: int = 5
     """How many training seeds each one gets."""

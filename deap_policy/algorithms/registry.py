@@ -25,6 +25,8 @@ BUILT_IN = {
         "random": "genetic.random_search:RandomSearch",
     }.items()
 }
+# Those that seek one best policy, and so can be ranked by its score.
+SEEKING_ONE = tuple(name for name, place in BUILT_IN.items() if ".sets." not in place)
 
 
 def built_in(name: str) -> type:
