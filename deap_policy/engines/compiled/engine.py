@@ -120,7 +120,7 @@ class CompiledEngine:
     def first_difference(self, job: Job) -> str | None:
         """Follow the job's episodes in the real environment, and describe the first difference."""
         player = self._player_for(job.options)
-        return player and self._auditor.along(player.program, job)
+        return self._auditor.along(player.program, job) if player else None
 
     def traps(self, job: Job) -> Traps:
         """Return how many of the job's episodes have to be played in Gymnasium, and why."""
