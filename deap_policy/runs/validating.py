@@ -41,13 +41,13 @@ def glance(evaluator: Evaluator, leader: Individual, goal: float, usual_std: flo
 def settled(
     evaluator: Evaluator, leader: Individual, score: Score, goal: float, spare_steps: float
 ) -> Score:
-    """Add rounds to a score that may have reached the goal, until there is no doubt either way.
+    """Add rounds to a score that has reached the goal, until there is no doubt either way.
 
     A score without spread may still hide rare failures, so `spare_steps` are spent in any case.
     """
     episodes, affordable = evaluator.validation_episodes, evaluator.steps + spare_steps
     for done in range(1, _MOST_ROUNDS):
-        if not (score.is_random and _without_worst(score) >= goal):
+        if not (score.is_random and score.mean >= goal):
             break
         is_dear = evaluator.steps + episodes * evaluator.players.usual_steps > affordable
         if is_dear and is_clearly_past(score, goal, evaluator):
@@ -55,11 +55,6 @@ def settled(
         span = range(done * episodes, (done + 1) * episodes)
         score = _pooled(score, *evaluator.validate([leader], span))
     return score
-
-
-def _without_worst(score: Score) -> float:
-    """Return the mean without the worst episode, which may be one that no policy can pass."""
-    return score.mean + (score.mean - score.min) / max(1, score.episodes - 1)
 
 
 def _pooled(first: Score, second: Score) -> Score:
