@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -20,5 +21,6 @@ def test_a_released_run_directory_scores_and_resumes(stored):
 
     shutil.copytree(stored, "run")
     rows = dp.load_logbook(stored)
-    main(["resume", "run", "--generations", str(len(rows))])
+    limit = tomllib.loads((stored / "config.toml").read_text())["generations"]
+    main(["resume", "run", "--generations", str(limit + 1)])
     assert dp.load_logbook("run")[:-1] == rows
