@@ -157,7 +157,7 @@ class Branching(nn.Module):
 def _running(name, **settings):
     def run(toolbox, ngen, **controls):
         algorithm = as_algorithm(name).changed(population=20, **settings)
-        is_strategy = isinstance(algorithm, GenerateUpdate)
+        is_strategy = isinstance(algorithm, GenerateUpdate) or name == "auto"
         return dp.evolve(algorithm, toolbox, ngen + is_strategy, **controls)
 
     return run

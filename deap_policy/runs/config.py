@@ -133,7 +133,7 @@ class Config:
     """The episodes on which the saved policy is reported."""
 
     generations: Changeable[int | None] = None
-    """DEAP's ngen: genetic algorithms run generation 0 and this many more, strategies this many."""
+    """DEAP's ngen: genetic algorithms run generation 0 and this many more, the others this many."""
     goal: Changeable[float | None] = None
     """The return that solves the task; by default the environment's threshold."""
     stop_when_solved: Changeable[bool] = True

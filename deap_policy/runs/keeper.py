@@ -48,19 +48,20 @@ class Keeper:
         row, evaluator = logbook[-1], self._toolbox.evaluator
         row["validation"] = None  # type: ignore[assignment]
         self._step_zero = evaluator.steps - row["steps"]
+        earlier = self.best
         if len(logbook) == 1 and (start := self._toolbox.starting_point) is not None:
             self._consider([start], row)
-        leader, earlier = self._leaders(population, 1), self.best
-        before = evaluator.steps
-        if earlier is None or self._is_due(row["steps"]):
+        leader, before = self._leaders(population, 1), evaluator.steps
+        if self.best is None or self._is_due(row["steps"]):
             row["validation"] = self._consider(leader, row)
             self._steps += evaluator.steps - before
         elif self._goal is not None and self.score is not None and self._may_glance(row["steps"]):
             if score := glance(evaluator, leader[0], self._goal, self.score.std):
                 row["validation"] = self._weigh(score, leader[0], row)
             self._glanced += evaluator.steps - before
-        if self.best is not earlier and self._is_past_goal() and not evaluator.players.is_real:
-            evaluator.confirm(evaluator.evaluate, leader[0])  # It holds the engine to account.
+        is_new = self.best is not earlier and not evaluator.players.is_real
+        if is_new and self.best is not None and self._is_past_goal():
+            evaluator.confirm(evaluator.evaluate, self.best)  # It holds the engine to account.
         self._follow_engine(row)
 
     def hold_final(

@@ -155,7 +155,9 @@ class Run:
             may_change=config.may_change,
         )
         table = ProgressTable(self.keeper) if config.table == "progress" else Table()
-        loop.run(generations_of(config), controls, table if verbose else None, must_resume=False)
+        # Generation 0 is always played, and a strategy counts it among its generations.
+        generations = max(generations_of(config), 0 if loop.population else 1)
+        loop.run(generations, controls, table if verbose else None, must_resume=False)
         if loop.logbook.interrupted:  # In a notebook, the loop returns instead of raising.
             raise KeyboardInterrupt
 

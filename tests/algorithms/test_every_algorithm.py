@@ -50,10 +50,11 @@ def test_resumes_exactly_after_an_interrupt_inside_a_generation(run, interrupt_a
 
 def test_logs_raw_returns_and_every_step(run):
     toolbox = dp.make_toolbox("Pendulum-v1", hidden=[4], seed=0)
-    batched, batches = toolbox.map, []
+    batched, batches, steps = toolbox.map, [], []
 
     def recording(function, individuals):
         batches.append(toolbox.rollout(individuals, toolbox.evaluator.seeds))
+        steps.append(np.minimum(batches[-1].steps, toolbox.evaluator.episode_steps).sum())
         return batched(function, individuals)
 
     toolbox.register("map", recording)
@@ -65,5 +66,5 @@ def test_logs_raw_returns_and_every_step(run):
     else:
         assert set(scores) <= returns
     assert logbook[-1]["avg"] == pytest.approx(np.mean(scores))
-    assert logbook[-1]["steps"] == sum(batch.steps.sum() for batch in batches)
+    assert logbook[-1]["steps"] == sum(steps)
     assert logbook.select("gen") == [0, 1, 2]

@@ -4,6 +4,7 @@ import random
 import subprocess
 import sys
 from collections import deque
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -267,7 +268,8 @@ def test_a_class_from_the_command_line_compiles():
     script = (
         SOURCE.format("+ 1") + "from deap_policy.compiler.deriving import derive\nderive(Edited)"
     )
-    subprocess.run([sys.executable, "-c", script, "an argument"], check=True)
+    root = Path(__file__).parents[2]
+    subprocess.run([sys.executable, "-c", script, "an argument"], check=True, cwd=root)
 
 
 class Mixed(gym.Env):
